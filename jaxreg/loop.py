@@ -1,0 +1,65 @@
+"""Control flow for every solver: `lax` under a transformation, Python outside one.
+
+Python loops can read streams, show progress, stop on Ctrl-C, and compile no branch until it runs.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.arrays import Array, Tree, pick, select, stack, tracing
+
+State = TypeVar("State")
+Result = TypeVar("Result")
+
+
+def repeat(
+    step: Callable[[State], State], state: State, running: Callable[[State], Array]
+) -> State:
+    """Apply `step` while `running`."""
+    if tracing():
+        return lax.while_loop(running, step, state)
+    while running(state):
+        state = step(state)
+    return state
+
+
+def branch(needed: Array, step: Callable[[State], State], state: State) -> State:
+    """Apply `step` if `needed`. Under `vmap` it runs only when some lane needs it."""
+    if tracing():
+        return lax.cond(any_lane(needed), lambda: select(needed, step(state), state), lambda: state)
+    return step(state) if needed else state
+
+
+def scan(step: Callable[[State, Tree], tuple[State, Result]], state: State, items: Tree) -> Result:
+    """Carry `state` along the leading axis of `items`, and stack the results."""
+    count = len(jax.tree.leaves(items)[0])
+    if tracing() and count > 1:
+        return lax.scan(step, state, items)[1]
+    results = []
+    for index in range(count):
+        state, result = step(state, pick(items, index))
+        results.append(result)
+    return stack(results)
+
+
+def each(function: Callable[[Tree], Result], items: Tree) -> Result:
+    """Apply `function` along the leading axis of `items`, one at a time."""
+    return scan(lambda _, item: (None, function(item)), None, items)
+
+
+@jax.custom_batching.custom_vmap
+def any_lane(flag: Array) -> Array:
+    """`flag`, or under `vmap` whether it holds in any lane.
+
+    A `cond` on a batched flag runs both sides, and a `while_loop` batches all that it carries.
+    """
+    return flag
+
+
+@any_lane.def_vmap
+def _reduce_lanes(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
+    return any_lane(jnp.any(flag)), False

@@ -1,0 +1,1 @@
+"""What is fitted: parameters, losses, features and the model that holds them."""

@@ -1,0 +1,184 @@
+"""A chunk is the rows that one compiled call sees. It works through them a block at a time."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxreg.arrays import Array, Tree, namespace, static
+
+SAMPLE_ROWS = 32
+
+
+class Piece(NamedTuple):
+    """Arrays with one entry per row, as they are stored."""
+
+    X: Any  # (m, numbers)
+    y: Any = None  # (m, k), or (m, 1) class indices
+    weight: Any = None  # (m, 1)
+    # The columns that are mostly zero: for each row, where its entries are and what they hold.
+    # An index past the last column is padding. Without `value`, every entry is 1.
+    index: Any = None  # (m, entries)
+    value: Any = None  # (m, entries)
+
+
+class Block(NamedTuple):
+    """A few rows in the working dtype. A row that is not `live` may hold anything, even NaN."""
+
+    X: Array
+    y: Array
+    weight: Array  # (rows,)
+    live: Array  # (rows,)
+    index: Array | None
+    value: Array | None
+    base: Array | None  # added to each sparse column in every row
+
+    def total(self, values: Array) -> Array:
+        """Σ wᵢ·valuesᵢ over the rows."""
+        return self.weigh(values).sum(axis=0)
+
+    def weigh(self, values: Array) -> Array:
+        """wᵢ·valuesᵢ, and 0 where a row is ignored."""
+        per_row = (-1,) + (1,) * (values.ndim - 1)
+        return jnp.where(self.live.reshape(per_row), values, 0) * self.weight.reshape(per_row)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Window:
+    """A matrix that starts `offset` entries into a flat buffer.
+
+    JAX shares a NumPy array's memory only if it starts on a 64-byte boundary, which large arrays
+    do not. A flat view that starts a little early does, and so spares the copy.
+    """
+
+    flat: Array
+    offset: Array
+    shape: tuple[int, int] = static()
+    column_major: bool = static(default=False)
+
+    def matrix(self) -> Array:
+        size = self.shape[0] * self.shape[1]
+        if self.column_major:
+            return self.flat[:size].reshape(self.shape[::-1]).T
+        if namespace(self.flat) is np:
+            return self.flat[self.offset : self.offset + size].reshape(self.shape)
+        return self.slice(0, self.shape[0])
+
+    def slice(self, start: Array, rows: int) -> Array:
+        width = self.shape[1]
+        if self.column_major:
+            return lax.dynamic_slice_in_dim(self.matrix().T, start, rows, axis=1).T
+        flat = lax.dynamic_slice_in_dim(self.flat, self.offset + start * width, rows * width)
+        return flat.reshape(rows, width)
+
+    def __getitem__(self, rows: Array) -> Array:
+        if self.column_major or namespace(self.flat) is np:
+            return self.matrix()[rows]
+        return jax.vmap(lambda row: self.slice(row, 1)[0])(rows)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Chunk:
+    """Rows in JAX's reach. Its `count` is a leaf, so one program serves any number of rows."""
+
+    piece: Piece
+    block_rows: int = static()
+    dtype: np.dtype = static()
+    classes: int = static(default=0)  # if not 0, y is an index to spread over this many columns
+    used: Array | None = None  # how many rows hold data; None if all do
+    order: Array | None = None  # if given, the chunk is these rows of the piece
+    base: Array | None = None
+
+    @property
+    def capacity(self) -> int:
+        return self.piece.X.shape[0] if self.order is None else len(self.order)
+
+    @property
+    def count(self) -> Array:
+        return self.capacity if self.used is None else self.used
+
+    def as_one_block(self) -> "Chunk":
+        return replace(self, block_rows=self.capacity)
+
+    def sum(self, statistic: Callable[..., Tree], *args: Tree, **options: Any) -> Tree:
+        """Add up `statistic(block, *args, **options)` over the blocks."""
+        of_block = functools.partial(statistic, **options)
+        if self.capacity <= self.block_rows:
+            return of_block(self.block(0), *args)
+        of_start = jax.jit(lambda start: of_block(self.block(start), *args))  # traced only once
+        zero = jax.tree.map(jnp.zeros_like, of_start.eval_shape(0))
+        return self._loop(lambda start, total: jax.tree.map(jnp.add, total, of_start(start)), zero)
+
+    def map(self, function: Callable[..., Array], *args: Tree, **options: Any) -> Array:
+        """The rows of `function(block, *args, **options)`, for all `capacity` rows."""
+
+        def rows_from(start: Array) -> Array:
+            start = jnp.minimum(start, max(self.capacity - self.block_rows, 0))
+            return function(self.block(start), *args, **options)
+
+        of_start = jax.jit(rows_from)
+        if self.capacity <= self.block_rows:
+            return of_start(0)
+        like = of_start.eval_shape(0)
+        return self._loop(
+            lambda start, out: lax.dynamic_update_slice_in_dim(out, of_start(start), start, 0),
+            jnp.zeros((self.capacity, *like.shape[1:]), like.dtype),
+        )
+
+    def _loop(self, step: Callable[[Array, Tree], Tree], state: Tree) -> Tree:
+        blocks = (self.count + self.block_rows - 1) // self.block_rows
+        return lax.fori_loop(0, blocks, lambda i, state: step(i * self.block_rows, state), state)
+
+    def block(self, start: Array) -> Block:
+        """The rows from `start`. The last block reaches back, and weighs what it repeats as 0."""
+        size = min(self.block_rows, self.capacity)
+        first = jnp.minimum(start, self.capacity - size)
+        rows = first + jnp.arange(size)
+        present = rows < self.count
+        fresh = present & (rows >= start)
+        if self.order is not None:
+            return self.take(rows, fresh)
+
+        def cut(stored: Array) -> Array:
+            if isinstance(stored, Window):
+                return stored.slice(first, size)
+            whole = size == self.capacity
+            return stored if whole else lax.dynamic_slice_in_dim(stored, first, size)
+
+        block = self._widen(cut, present)
+        return block._replace(weight=jnp.where(fresh, block.weight, 0))
+
+    def take(self, rows: Array, present: Array) -> Block:
+        """Any rows, of which those not `present` are ignored."""
+        stored_rows = rows if self.order is None else self.order[rows]
+        return self._widen(lambda stored: stored[stored_rows], present)
+
+    def sample(self) -> Block:
+        """A few rows spread over the chunk, the first of them its heaviest."""
+        xp = namespace(*jax.tree.leaves(self))
+        rows = xp.arange(SAMPLE_ROWS) * (self.count // SAMPLE_ROWS + (self.count < SAMPLE_ROWS))
+        present = rows < self.count
+        if (weight := self.piece.weight) is not None:
+            weight = (weight.matrix() if isinstance(weight, Window) else weight)[:, 0]
+            weight = weight if self.order is None else weight[self.order]
+            heaviest = xp.argmax(xp.where(xp.arange(self.capacity) < self.count, weight, 0))
+            rows = xp.concatenate([heaviest[None], rows[1:]])
+        return self.take(xp.where(present, rows, 0), present)
+
+    def _widen(self, cut: Callable[[Array], Array], present: Array) -> Block:
+        X, y, weight, index, value = (None if a is None else cut(a) for a in self.piece)
+        xp = namespace(X, y, weight, present)
+        weight = xp.where(present, 1 if weight is None else weight[:, 0], 0).astype(self.dtype)
+        live = weight > 0
+        if y is not None:
+            y = y == xp.arange(self.classes) if self.classes else y
+            y = xp.where(live[:, None], y.astype(self.dtype), 0)
+        value = None if value is None else value.astype(self.dtype)
+        return Block(xp.asarray(X).astype(self.dtype), y, weight, live, index, value, self.base)

@@ -1,0 +1,65 @@
+"""Rows in the host's memory, or mapped into it."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from jaxreg.rows.chunk import Block, Chunk, Piece
+from jaxreg.rows.fold import Chunked, Span
+from jaxreg.rows.packing import Format, pack, rows_of, whole
+from jaxreg.rows.workers import THREADS, Workers
+
+WORTH_A_THREAD = 2**18  # entries
+KEPT_ON_CPU = 2**23  # entries; copies of smaller data are kept from one pass to the next
+KEPT_ON_ACCELERATOR = 2**28
+
+
+class HostRows(Chunked):
+    def __init__(self, piece: Piece, form: Format, workers: Workers) -> None:
+        count = piece.X.shape[0]
+        super().__init__(form, workers, count)
+        self.piece, self.in_memory = piece, True
+        self.capacity = form.chunk_rows(count)
+        self.parallel = count > self.capacity or count * (form.terms + 4) > WORTH_A_THREAD
+        chunks = THREADS * -(-count // (THREADS * self.capacity)) if self.parallel else 1
+        self._edges = [count * i // chunks for i in range(chunks + 1)]
+        self._on_cpu = jax.default_backend() == "cpu"
+        most = KEPT_ON_CPU if self._on_cpu else KEPT_ON_ACCELERATOR
+        self._keeps_all = getattr(piece.X, "nnz", count * piece.X.shape[1]) <= most
+        self._kept: dict[int, Chunk] = {}
+
+    def __len__(self) -> int:
+        return self._edges[-1]
+
+    def spans(self) -> Iterator[Span]:
+        for start, stop in itertools.pairwise(self._edges):
+            if stop > start or stop == self.count:
+                yield Span(start, stop, functools.partial(self._load, start, stop))
+
+    def pieces(self) -> Iterator[tuple[str, Piece]]:
+        yield "", self.piece
+
+    def as_block(self) -> Block:
+        """All the rows, still in NumPy."""
+        return whole(self.piece, self.form).take(slice(None), np.ones(len(self), bool))
+
+    def thinned(self, count: int) -> "HostRows":
+        """About `count` rows, spread over the whole and gathered into one place."""
+        jitter = np.arange(count) * 0.6180339887498949 % 1  # no period in the data can match it
+        rows = ((np.arange(count) + jitter) * (len(self) / count)).astype(np.intp)
+        return HostRows(rows_of(self.piece, rows), self.form, self.workers)
+
+    def _load(self, start: int, stop: int) -> Chunk:
+        if start in self._kept:
+            return self._kept[start]
+        chunk = pack(self.piece, start, stop, self.capacity, self.form)
+        at_an_end = start == 0 or start + 2 * self.capacity > len(self)  # always copied
+        if self._keeps_all or at_an_end:
+            if not self._on_cpu:
+                chunk = replace(chunk, piece=jax.device_put(chunk.piece))
+            self._kept[start] = chunk
+        return chunk

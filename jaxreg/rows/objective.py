@@ -1,0 +1,85 @@
+"""The mean loss over the rows, and its derivatives in the parameters."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.arrays import Array, dot, epsilon
+from jaxreg.model.features import Features
+from jaxreg.model.losses import Loss
+from jaxreg.rows.chunk import Block
+from jaxreg.rows.design import Design, Gram, design
+from jaxreg.rows.moments import Products
+
+
+class Objective(NamedTuple):
+    """Σ wᵢ·loss(zᵢ·θ, yᵢ) / Σw, where z is a row of the design."""
+
+    loss: Loss
+    features: Features
+    weight: Array  # Σw
+    basis: Array | None = None  # if given, z is the row in this basis
+    target: Array | None = None  # if given, only this column of y is fitted
+    # If given, only these terms are fitted, and the rest add the output of `fixed`.
+    terms: Array | None = None
+    fixed: Array | None = None
+    blur: Array | None = None  # if positive, curvature is averaged over outputs this far away
+
+    def view(self, block: Block, theta: Array) -> tuple[Design, Array, Array]:
+        """The block's design, outputs and targets."""
+        Z, offset = design(block, self.features, self.basis), 0
+        if self.terms is not None:
+            offset, Z = Z.times(self.fixed), Z.chosen(self.terms)
+        y = block.y if self.target is None else jnp.take(block.y, self.target[None], axis=1)
+        return Z, jnp.where(block.live[:, None], Z.times(theta) + offset, 0), y
+
+
+class Derivatives(NamedTuple):
+    value: Array
+    gradient: Array  # (p, k)
+    slope_squared: Array  # the mean square of the rows' own derivatives
+    hessian: Gram | None  # (p·k, p·k)
+
+
+def mean_loss(block: Block, objective: Objective, theta: Array) -> Array:
+    _, output, y = objective.view(block, theta)
+    return block.total(objective.loss.per_row(output, y)) / objective.weight
+
+
+def derivatives(
+    block: Block, objective: Objective, theta: Array, *, hessian: Products = "none"
+) -> Derivatives:
+    Z, output, y = objective.view(block, theta)
+    loss, block = objective.loss, block._replace(weight=block.weight / objective.weight)
+    slope = loss.slope(output, y)
+    return Derivatives(
+        value=block.total(loss.per_row(output, y)),
+        gradient=Z.transposed_times(block.weigh(slope)),
+        slope_squared=block.total((slope**2).sum(axis=1)),
+        hessian=None if hessian == "none" else _hessian(block, Z, objective, output, y, hessian),
+    )
+
+
+def _hessian(
+    block: Block, Z: Design, objective: Objective, output: Array, y: Array, dtype: Products
+) -> Gram:
+    loss, blur, k = objective.loss, objective.blur, output.shape[1]
+    if k == 1:
+        bend = loss.bend(output, y)
+        if blur is not None:
+            secant = (loss.slope(output + blur, y) - loss.slope(output - blur, y)) / (2 * blur)
+            usable = (blur > epsilon(output) ** 0.6 * abs(output)) & jnp.isfinite(secant)
+            bend = jnp.where(usable, secant, bend)
+        return Z.gram(block.weigh(bend[:, 0]), narrow=dtype == "narrow")
+    # Σ z·zᵀ ⊗ C, where C is each row's k × k curvature. Both factors are symmetric.
+    curvature = jax.vmap(jax.jacfwd(lambda o, y: loss.slope(o[None], y[None])[0]))(output, y)
+    first, second = jnp.triu_indices(k)
+    pairs, z = block.weigh(curvature[:, first, second]), Z.matrix()
+    if dtype == "narrow":
+        pairs, z = pairs.astype(jnp.float32), z.astype(jnp.float32)
+    p = z.shape[1]
+    products = dot((pairs.T[:, None, :] * z.T).reshape(-1, len(z)), z).reshape(-1, p, p)
+    position = jnp.zeros((k, k), int).at[first, second].set(jnp.arange(len(first)))
+    hessian = products[jnp.maximum(position, position.T)].transpose(2, 0, 3, 1)
+    return Gram([hessian.reshape(p * k, p * k).astype(output.dtype)])

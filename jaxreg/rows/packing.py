@@ -1,0 +1,206 @@
+"""From rows on the host to chunks of a fixed shape, without a copy where memory allows."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxreg.arrays import Array
+from jaxreg.rows.chunk import Chunk, Piece, Window
+
+ALIGNMENT = 64  # bytes
+
+
+class Format(NamedTuple):
+    """What all the chunks of one job have in common."""
+
+    dtype: np.dtype
+    terms: int
+    classes: int = 0
+    sparse: bool = False  # whether the design keeps many columns sparse
+    is_matrix: bool = False  # whether X is a SciPy matrix, which must never be dense as a whole
+
+    def block_rows(self) -> int:
+        """On a CPU a block should stay in the cache; an accelerator wants far more at once."""
+        if jax.default_backend() != "cpu":
+            return _power_of_two(2**25 // (self.terms + 1), 8, 2**16)
+        if self.sparse:  # each block also costs a sweep over all the columns
+            return 8192 if self.terms > 8192 else _power_of_two(2**23 // self.terms, 1024, 4096)
+        width = self.terms + self.classes + 1
+        return 256 if 48 < width < 256 else _power_of_two(2**21 // width, 8, 512)
+
+    def chunk_rows(self, count: float = math.inf) -> int:
+        """There are only two capacities, so a new number of rows seldom compiles."""
+        block = self.block_rows()
+        if count <= 2 * block or self.sparse:
+            return block * (2 if count <= 2 * block else 8)
+        return block * min(max(2**19 // (block * (self.terms + 1)), 4), 128)
+
+
+class Columns:
+    """Separate columns, as a table holds them, indexed like the rows of a matrix."""
+
+    def __init__(self, columns: list[np.ndarray], rows: int) -> None:
+        self.columns = columns
+        self.shape = (rows, len(columns))
+        kinds = {column.dtype for column in columns}
+        self.dtype = kinds.pop() if len(kinds) == 1 else np.dtype(np.float64)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Columns":
+        count = len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows)
+        return Columns([column[rows] for column in self.columns], count)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        matrix = np.array(self.columns, dtype or self.dtype)
+        return matrix.reshape(self.shape[::-1]).T
+
+
+class Centred:
+    """An array less an origin. It is narrowed as it is read, when its offset can do no harm."""
+
+    def __init__(self, values: Any, origin: np.ndarray, dtype: np.dtype) -> None:
+        self.values, self.origin, self.dtype, self.shape = values, origin, dtype, values.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Centred":
+        return Centred(self.values[rows], self.origin, self.dtype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return (np.asarray(self.values, np.float64) - self.origin).astype(dtype or self.dtype)
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
+    return Piece(*(None if stored is None else stored[rows] for stored in piece))
+
+
+def pack(piece: Piece, start: int, stop: int, capacity: int, form: Format) -> Chunk:
+    """Rows `start` to `stop` as a chunk. It may share the memory of the piece."""
+    piece, base, start, stop = _without_matrix(piece, start, stop)
+    windows = (
+        None
+        if stored is None
+        else _share(stored, start, capacity) or _copy(stored[start:stop], capacity)
+        for stored in piece
+    )
+    return as_chunk(Piece(*windows), stop - start, form, base)
+
+
+def as_chunk(piece: Piece, used: int | None, form: Format, base: Array | None = None) -> Chunk:
+    base = None if base is None else base.astype(form.dtype)
+    return Chunk(piece, form.block_rows(), form.dtype, form.classes, used, base=base)
+
+
+def whole(piece: Piece, form: Format) -> Chunk:
+    """All the rows as one chunk of their own shape, for a transformation to trace."""
+    base = None
+    if is_sparse(piece.X):
+        piece, base, _, _ = _without_matrix(piece, 0, piece.X.shape[0])
+    arrays = (a if a is None or isinstance(a, jax.Array) else np.asarray(a) for a in piece)
+    return as_chunk(Piece(*arrays), None, form, base)
+
+
+def empty_window(capacity: int, width: int, dtype: np.dtype, column_major: bool) -> Window:
+    """Pages that are never written are never allocated, so spare capacity is free."""
+    size = _flat_size(capacity, width, dtype) * dtype.itemsize
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    skip = -_address(memory) % ALIGNMENT
+    return Window(memory[skip : skip + size].view(dtype), 0, (capacity, width), column_major)
+
+
+def write(window: Window, start: int, values: Any) -> None:
+    target = window.matrix()[start : start + len(values)]
+    if isinstance(values, Columns):
+        for column, source in zip(target.T, values.columns, strict=True):
+            column[:] = source
+    else:
+        target[:] = values
+
+
+def runs_down_columns(values: Any) -> bool:
+    """Whether a copy is quicker column by column."""
+    if values.shape[1] < 2 or not isinstance(values, np.ndarray):
+        return isinstance(values, Columns) and values.shape[1] > 1
+    return abs(values.strides[0]) < abs(values.strides[1])
+
+
+def _copy(values: Any, capacity: int) -> Window:
+    dtype = _storable(values.dtype)
+    window = empty_window(capacity, values.shape[1], dtype, runs_down_columns(values))
+    write(window, 0, values)
+    return window
+
+
+def _share(values: Any, start: int, capacity: int) -> Window | None:
+    """A view of the rows from `start`, if an aligned one lies within the array."""
+    if not isinstance(values, np.ndarray) or len(values) <= capacity:
+        return None
+    if not (values.flags.c_contiguous and values.flags.aligned):
+        return None
+    if _storable(values.dtype) != values.dtype:
+        return None
+    flat, width = values.reshape(-1), values.shape[1]
+    offset = _address(flat[start * width :]) % ALIGNMENT // flat.itemsize
+    first, size = start * width - offset, _flat_size(capacity, width, flat.dtype)
+    if first < 0 or first + size > len(flat):
+        return None
+    return Window(flat[first : first + size], offset, (capacity, width))
+
+
+def _without_matrix(piece: Piece, start: int, stop: int) -> tuple[Piece, Array | None, int, int]:
+    """Turn these rows of a SciPy matrix into `index` and `value`; leave other pieces alone."""
+    if not is_sparse(piece.X):
+        return piece, None, start, stop
+    piece = rows_of(piece, slice(start, stop))
+    X, (m, n) = piece.X, piece.X.shape
+    lengths = np.diff(X.indptr)
+    live = np.ones(m, bool) if piece.weight is None else np.asarray(piece.weight)[:, 0] > 0
+    # A column with no gaps may have a large offset, which implicit centring would not survive.
+    base, data = np.zeros(n), X.data.astype(np.float64)
+    if live.any():
+        counts = np.bincount(X.indices if live.all() else X[live].indices, minlength=n)
+        base = np.where(counts == live.sum(), X[[np.argmax(live)]].toarray()[0], base)
+        base[~np.isfinite(base)] = 0
+        data -= base[X.indices]
+    filled = np.arange(_entries(int(lengths.max(initial=1)))) < lengths[:, None]
+    index, value = np.full(filled.shape, n, np.int32), np.zeros(filled.shape)
+    index[filled], value[filled] = X.indices, data
+    return piece._replace(X=np.empty((m, 0)), index=index, value=value), base, 0, m
+
+
+def _entries(longest: int) -> int:
+    """Round up to 4, 6, 8, 12, 16, ..., so that most chunks share a program."""
+    power = max(4, 1 << (longest - 1).bit_length())
+    return power * 3 // 4 if 4 < longest <= power * 3 // 4 else power
+
+
+def _storable(dtype: np.dtype) -> np.dtype:
+    return _canonical(dtype, jax.config.jax_enable_x64)  # pyright: ignore[reportAttributeAccessIssue]
+
+
+@functools.cache
+def _canonical(dtype: np.dtype, x64: bool) -> np.dtype:
+    dtype = np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
+    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def _flat_size(capacity: int, width: int, dtype: np.dtype) -> int:
+    return capacity * width + ALIGNMENT // dtype.itemsize
+
+
+def _address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def _power_of_two(wanted: int, least: int, most: int) -> int:
+    return min(max(1 << max(wanted.bit_length() - 1, 0), least), most)
