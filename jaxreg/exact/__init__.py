@@ -1,0 +1,1 @@
+"""Solvers that reach the minimiser. `solve` chooses among them."""

@@ -1,0 +1,220 @@
+"""Any loss: choose coordinates and an iterative solver, and follow the path of alphas."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg import loop
+from jaxreg.arrays import Array, dot, epsilon, namespace, pick, tracing
+from jaxreg.exact import lbfgs, newton, normal, qr, wide, working_set
+from jaxreg.exact.search import Outcome, Problem
+from jaxreg.exact.solution import Solution
+from jaxreg.model.losses import CUSTOM
+from jaxreg.model.status import Status
+from jaxreg.rows.fold import Rows
+from jaxreg.rows.moments import Moments, Spec
+from jaxreg.rows.objective import Objective, mean_loss
+from jaxreg.rows.penalty import Penalty
+
+# Numbers of parameters.
+ALWAYS_NEWTON = 256
+MOST_FOR_NEWTON = 4096
+MOST_FOR_TRACED_NEWTON = 1024
+MOST_FOR_PLAIN_LASSO = 512
+
+
+class Frame(NamedTuple):
+    """The coordinates to search in, and what choosing them showed."""
+
+    basis: Callable[[Penalty], qr.Basis | None] = lambda _: None  # None: the terms themselves
+    knows_rank: Array = np.False_
+    condition: Array = np.inf
+    least_squares: Array | None = None  # (p, k): that fit, at the weakest penalty
+
+
+def solve(
+    rows: Rows, moments: Moments, spec: Spec, penalty: Penalty, start: Array | None, frame: Frame
+) -> Solution:
+    """Each alpha starts from the answer for the one before, and the first from `start`."""
+    xp, k = namespace(moments.weight, penalty.alpha), len(moments.offset)
+
+    def follow(target: Array | None) -> tuple[Outcome, Array]:
+        problem = _problem(moments, spec, target)
+        first = _start(rows, problem, moments, frame, start)
+        return loop.scan(
+            lambda near, alpha: _point(
+                rows, moments, spec, problem, frame, near, penalty._replace(alpha=alpha)
+            ),
+            newton.Start(first),
+            penalty.alpha,
+        )
+
+    if k == 1 or spec.loss.coupled:
+        (theta, status, escape), kept = follow(None)
+    else:  # independent targets, each with its own scale and its own steps
+        (theta, status, escape), kept = loop.each(follow, np.arange(k))
+        theta, escape = (xp.moveaxis(values[..., 0], 0, -1) for values in (theta, escape))
+        status, kept = status.max(axis=0), kept[0]
+    rank = xp.where(kept < 0, -1, kept - moments.free[-1])
+    return Solution(moments.features, theta, status, rank, escape)
+
+
+def wide_frame(rows: Rows, moments: Moments, spec: Spec) -> Frame:
+    found = wide.spectrum(wide.gather(rows, moments), moments)
+    curvature = moments.curvature(spec.loss)
+    return Frame(lambda at: wide.basis(found, moments, at.alpha / curvature), np.True_)
+
+
+def tall_frame(
+    rows: Rows, moments: Moments, spec: Spec, penalty: Penalty, narrow: bool
+) -> Frame | None:
+    """None if the Gram matrix was `narrow`, and that proved too coarse."""
+    curvature = moments.curvature(spec.loss)
+    weakest = penalty._replace(alpha=penalty.alpha.min(keepdims=True))
+    theta, condition, error = pick(
+        normal.estimate(moments, weakest.ridge(moments.unit) * (2 / curvature)), 0
+    )
+    sound = (condition < epsilon(theta) ** -0.4) & (error < normal.SLOWEST_RATE)
+    doubtful = ~sound & moments.valid
+    if narrow and doubtful:
+        return None
+    # Under a transformation both sides of a branch need the same shapes.
+    root = loop.branch(doubtful, lambda _: qr.factor(rows, moments).root, moments.gram)
+
+    def basis(at: Penalty) -> qr.Basis | None:
+        ridge = at.ridge(moments.unit) / curvature
+        plain = qr.basis_of_gram(moments, ridge) if tracing() else None
+        return loop.branch(doubtful, lambda _: qr.basis(root, moments, ridge), plain)
+
+    return Frame(basis, doubtful | (weakest.alpha[0] == 0), condition, theta)
+
+
+def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
+    """Without its penalty."""
+    xp, loss = namespace(moments.weight, target), spec.loss
+    mean, deviation = (_columns(values, target) for values in moments.target)
+    free = moments.free[:, None] & xp.ones(len(mean), bool)
+    if loss.has_idle_level:
+        free &= (mean > 0) | ~moments.free[-1]
+    level = xp.zeros_like(mean) if loss.name == CUSTOM else loss.link(mean) * moments.free[-1]
+    neutral = xp.concatenate([xp.zeros((len(free) - 1, len(mean)), mean.dtype), level[None]])
+    scale = deviation.max() if loss.margin is None else xp.ones((), mean.dtype)
+    scale = xp.where(scale > 0, scale, xp.where(mean.any(), abs(mean).max(), 1))
+    objective = Objective(loss, moments.features, moments.weight, target=target)
+    return Problem(objective, 0 * moments.unit, None, free, scale, moments.curvature(loss), neutral)
+
+
+def _start(
+    rows: Rows, problem: Problem, moments: Moments, frame: Frame, given: Array | None
+) -> Array:
+    objective, neutral = problem.objective, problem.neutral
+    xp = namespace(neutral, given, frame.least_squares)
+    if given is not None:
+        return xp.where(problem.free, _columns(given, objective.target), neutral)
+    if objective.loss.name != CUSTOM:
+        return neutral
+    # Most custom losses measure output − target, and end near least squares; but not all.
+    fitted = (
+        neutral if frame.least_squares is None else _columns(frame.least_squares, objective.target)
+    )
+    fitted = xp.where(frame.condition < epsilon(neutral) ** -0.7, fitted, 0)
+    fitted = xp.concatenate([fitted[:-1], _columns(moments.offset, objective.target)[None]])
+    closer = rows.sum(mean_loss, objective, fitted) < rows.sum(mean_loss, objective, neutral)
+    return xp.where(closer, fitted, neutral)
+
+
+def _point(
+    rows: Rows,
+    moments: Moments,
+    spec: Spec,
+    problem: Problem,
+    frame: Frame,
+    near: newton.Start,
+    penalty: Penalty,
+) -> tuple[newton.Start, tuple[Outcome, Array]]:
+    """One alpha: a start for the next, the outcome, and how many directions the data determine."""
+    xp, basis, neutral = namespace(near.theta, penalty.alpha), frame.basis(penalty), problem.neutral
+    lasso = penalty.lasso(moments.unit) if spec.has_l1 else None
+    problem = problem._replace(ridge=penalty.ridge(moments.unit), lasso=lasso)
+    directions = moments.free if basis is None else basis.kept
+    size = len(directions) * neutral.shape[1]
+    kept = xp.where(frame.knows_rank, directions.sum(dtype=int), -1)
+
+    outcome, following = None, None
+    if spec.has_l1 and len(neutral) > 65 and size > MOST_FOR_PLAIN_LASSO:
+        outcome = working_set.minimize(rows, problem, near.theta)
+    elif not spec.has_l1 and not _suits_newton(rows, problem, size):
+        outcome = _by_lbfgs(rows, moments, spec, problem, basis, near.theta)
+        if size <= MOST_FOR_NEWTON and not tracing() and outcome.status == Status.NOT_CONVERGED:
+            outcome, near = None, newton.Start(outcome.theta)
+    if outcome is None:
+        outcome, following = _by_newton(rows, moments, problem, basis, near, frame)
+    if tracing() or following is None or outcome.status != Status.OK:
+        following = newton.Start(
+            xp.where(outcome.status == Status.OK, outcome.theta, neutral), None, near.age
+        )
+    return following, (outcome, kept)
+
+
+def _suits_newton(rows: Rows, problem: Problem, size: int) -> bool:
+    """Without a penalty only Newton's steps can show that the classes are partly separated."""
+    if tracing():
+        return size <= MOST_FOR_TRACED_NEWTON
+    cheap = size <= ALWAYS_NEWTON or (rows.count + size) * size**2 < 1e9  # pyright: ignore
+    return cheap or (size <= MOST_FOR_NEWTON and not problem.ridge.any())
+
+
+def _by_newton(
+    rows: Rows,
+    moments: Moments,
+    problem: Problem,
+    basis: qr.Basis | None,
+    near: newton.Start,
+    frame: Frame,
+) -> tuple[Outcome, newton.Start | None]:
+    if basis is None:
+        may_narrow = not tracing() and rows.dtype == np.float64 and frame.condition < 1e4
+        # A far point that is fitted well drags the mean, but has no curvature to give it.
+        standard, central = moments.features, moments.central_features()
+        problem = problem._replace(objective=problem.objective._replace(features=central))
+        near = near._replace(theta=standard.recentre(near.theta, central))
+        if near.hessian is None and problem.objective.loss.name != CUSTOM:
+            near = newton.pilot(rows, problem, near, bool(may_narrow))
+        outcome, near = newton.minimize(rows, problem, near, bool(may_narrow))
+        theta = central.recentre(outcome.theta, standard)
+        return outcome._replace(theta=theta), near._replace(theta=theta)
+    problem = problem._replace(
+        objective=problem.objective._replace(basis=basis.columns),
+        free=basis.kept[:, None] & problem.free.any(axis=0),
+        neutral=dot(basis.dual, problem.neutral),
+    )
+    (theta, status, escape), _ = newton.minimize(
+        rows, problem, newton.Start(dot(basis.dual, near.theta))
+    )
+    return Outcome(dot(basis.columns, theta), status, dot(basis.columns, escape)), None
+
+
+def _by_lbfgs(
+    rows: Rows, moments: Moments, spec: Spec, problem: Problem, basis: qr.Basis | None, start: Array
+) -> Outcome:
+    xp, ridge = namespace(start, problem.ridge), problem.ridge / problem.curvature
+    if basis is not None:
+        by, start = basis.columns, dot(basis.columns, dot(basis.dual, start))
+    elif moments.gram is not None:
+        by = qr.basis_of_gram(moments, ridge).columns
+    else:
+        # Without a penalty, only steps in the penalty's units lead to the answer of least norm.
+        relative = moments.unit / moments.unit.max()
+        least_norm = ~ridge.any() & (moments.unit > 0) & (moments.rows <= len(ridge))
+        by = moments.free * xp.where(
+            least_norm, relative[:-1].min() / relative, 1 / xp.sqrt(1 + ridge)
+        )
+    tolerance = 1e-6 if spec.storage_epsilon > 1e-10 else 1e-10
+    return lbfgs.minimize(rows, problem, start, by, tolerance)
+
+
+def _columns(values: Array, target: Array | None) -> Array:
+    return (
+        values if target is None else namespace(values, target).take(values, target[None], axis=-1)
+    )

@@ -1,0 +1,260 @@
+"""Newton's method, damped when a step fails, and proximal when there is a lasso penalty.
+
+The damping is ‖gradient‖ / radius. It bounds the step by the radius, needs no units, and fades
+with the gradient, so convergence stays quadratic.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.linalg import cho_solve
+
+from jaxreg import loop
+from jaxreg.arrays import Array, compiled, dot, epsilon, namespace, select, tracing
+from jaxreg.exact import lasso
+from jaxreg.exact.search import RUNNING, Outcome, Problem, check_separation, improves
+from jaxreg.model.losses import CUSTOM
+from jaxreg.model.status import Status
+from jaxreg.rows.fold import Rows
+from jaxreg.rows.host import HostRows
+from jaxreg.rows.moments import Products
+from jaxreg.rows.objective import Derivatives, Objective, derivatives
+
+MOST_STEPS = 600
+PLAIN_STEPS = 8  # an ordinary fit is done by then
+QUALITY = {"none": 0, "narrow": 1, "full": 2}  # of the Hessian at the trial point
+FEW_PRODUCTS = 2**20  # a Hessian that costs fewer is not worth sparing
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: Array  # with the penalty
+    gradient: Array  # with the ridge penalty
+    slope_squared: Array
+    hessian: Array  # of the loss alone, here or at an earlier point
+    age: Array  # how far θ has moved since the Hessian was taken
+
+
+class State(NamedTuple):
+    point: Point
+    step: Array  # to the next point to try
+    rate: Array  # its length over that of the step before
+    # The part of θ along which the loss is flattest, and whether it is very flat there.
+    flattest: Array
+    flat: Array
+    radius: Array
+    count: Array
+    status: Array
+
+
+class Start(NamedTuple):
+    theta: Array
+    hessian: Array | None = None  # of a problem nearby
+    age: Array = np.inf
+
+
+def minimize(
+    rows: Rows,
+    problem: Problem,
+    start: Start,
+    may_narrow: bool = False,
+    tolerance: float = 1e-11,
+    most_steps: int = MOST_STEPS,
+) -> tuple[Outcome, Start]:
+    """The outcome, and a start for a problem nearby."""
+    borrowed, custom = start.hessian is not None, problem.objective.loss.name == CUSTOM
+
+    def step(state: State) -> State:
+        wanted = "full" if custom else _hessian_wanted(rows, state, borrowed, may_narrow)
+        found = rows.sum(
+            derivatives,
+            _blurred(problem.objective, state),
+            state.point.theta + state.step,
+            hessian=wanted,
+        )
+        hessian = state.point.hessian if found.hessian is None else found.hessian.matrix()
+        state = _advance(
+            state, found._replace(hessian=hessian), problem, tolerance, QUALITY[wanted]
+        )
+        # Under separation the steps do not shrink, unless one overshot to where all is flat.
+        suspect = (state.count > PLAIN_STEPS) | (state.status != RUNNING)
+        suspect &= (state.rate > 0.25) | state.flat
+        outcome = Outcome(state.point.theta, state.status, state.flattest)
+        directions = namespace(state.step).stack([state.step, state.flattest])
+        _, status, escape = check_separation(rows, problem, outcome, directions, suspect)
+        return state._replace(status=status, flattest=escape)
+
+    def running(state: State) -> Array:
+        return (state.status == RUNNING) & (state.count < most_steps)
+
+    point, last, _, escape, *_, status = loop.repeat(step, _init(problem, start), running)
+    xp = namespace(status)
+    theta = xp.where(status == Status.OK, point.theta + last, point.theta)
+    status = xp.where(status == RUNNING, xp.full_like(status, Status.NOT_CONVERGED), status)
+    return Outcome(theta, status, escape), Start(theta, point.hessian, point.age)
+
+
+def pilot(rows: Rows, problem: Problem, start: Start, may_narrow: bool) -> Start:
+    """A rough fit to a small share of the rows, which spares the first few passes over all."""
+    if not isinstance(rows, HostRows) or problem.objective.basis is not None:
+        return start
+    count = max(len(rows) // 32, 80 * start.theta.size, 1000)
+    if count > len(rows) // 6:
+        return start
+    few = rows.thinned(count)
+    weight = count if few.piece.weight is None else np.asarray(few.piece.weight).sum()
+    # A slight ridge keeps the fit finite where the sample misses a rare column.
+    prior = problem.curvature / count * (np.arange(len(problem.ridge)) < len(problem.ridge) - 1)
+    rough = problem._replace(
+        objective=problem.objective._replace(weight=np.asarray(weight, rows.dtype)),
+        ridge=(problem.ridge + prior).astype(rows.dtype),
+    )
+    outcome, near = minimize(few, rough, start, may_narrow, 0.1 * count**-0.5, 12)
+    if outcome.status != Status.OK:
+        return start
+    diagonal = np.diagonal(near.hessian)  # pyright: ignore
+    missed = np.maximum(diagonal.mean() / 4 - diagonal, 0)
+    return Start(outcome.theta, near.hessian + np.diag(missed))
+
+
+def _init(problem: Problem, start: Start) -> State:
+    """The first trial is the start. Should the loss not be finite there, the second is `neutral`."""
+    xp, size, dtype = namespace(problem.neutral, start.theta), start.theta.size, start.theta.dtype
+    zero, infinity = xp.zeros((), dtype), xp.full((), xp.inf, dtype)
+    hessian = xp.zeros((size, size), dtype) if start.hessian is None else start.hessian
+    age = xp.asarray(start.age, dtype)
+    point = Point(problem.neutral, infinity, xp.zeros_like(start.theta), zero, hessian, age)
+    count, status = xp.zeros((), np.int32), xp.full((), RUNNING, np.int32)
+    return State(
+        point,
+        start.theta - problem.neutral,
+        zero,
+        start.theta,
+        xp.zeros((), bool),
+        infinity,
+        count,
+        status,
+    )
+
+
+def _blurred(objective: Objective, state: State) -> Objective:
+    """Once a step has failed, take a user's loss at the scale of the steps.
+
+    Huber's loss on large targets bends at only a handful of rows, which says little about where
+    a step will land; its average bend within a step's reach says much more.
+    """
+    if objective.loss.name != CUSTOM:
+        return objective
+    xp = namespace(state.step)
+    return objective._replace(blur=xp.linalg.norm(state.step) * xp.isfinite(state.radius))
+
+
+def _hessian_wanted(rows: Rows, state: State, borrowed: bool, may_narrow: bool) -> Products:
+    """Near the answer an old Hessian serves, and only the gradient need be exact."""
+    if tracing() or rows.count * len(state.point.hessian) ** 2 < FEW_PRODUCTS:  # pyright: ignore
+        return "full"
+    if state.flat:
+        return "full"
+    if state.count == 0 and borrowed:
+        return "none"
+    age = state.point.age + np.linalg.norm(state.step)
+    if age < 0.05 and (state.rate < 0.1 or state.count == 1):
+        return "none"
+    untroubled = state.count <= PLAIN_STEPS and np.isinf(state.radius)
+    return "narrow" if may_narrow and untroubled else "full"
+
+
+@compiled
+def _advance(
+    state: State, found: Derivatives, problem: Problem, tolerance: Array, quality: Array
+) -> State:
+    """Keep the trial point if it is better, and plan the next step."""
+    old, theta, norm = state.point, state.point.theta + state.step, jnp.linalg.norm
+    ridge, strength = _ridge_matrix(problem), _strength(problem)
+    pull, length, started = dot(ridge, theta), norm(state.step), jnp.isfinite(old.value)
+    trial = Point(
+        theta,
+        value=found.value + (theta * pull / 2 + strength * abs(theta)).sum(),
+        gradient=jnp.where(problem.free, found.gradient + pull, 0),
+        slope_squared=found.slope_squared,
+        hessian=found.hessian,
+        age=jnp.where(quality > 0, 0, old.age + started * length),
+    )
+    slopes = state.step * (old.gradient + trial.gradient) / 2
+    slopes += strength * (abs(theta) - abs(old.theta))
+    better = improves(trial.value - old.value, slopes.sum(), length / problem.scale)
+    better &= jnp.isfinite(trial.gradient).all()
+    point = select(better, trial, old)
+    shrunk = jnp.fmin(jnp.fmin(length, state.radius), 16 * (problem.scale + norm(old.theta))) / 4
+    radius = jnp.where(better, 3 * state.radius, jnp.where(started, shrunk, state.radius))
+
+    residual = lasso.violation(point.theta, point.gradient, strength)
+    step, magnified = _newton_step(point, problem, ridge, norm(residual) / radius)
+    largest = abs(magnified).max()
+    flat = ~(largest * problem.curvature <= 1e4 * abs(point.theta).max())
+    flattest = jnp.nan_to_num(magnified / largest)
+    flattest *= (flattest * point.theta).sum() / jnp.maximum((flattest**2).sum(), 1)
+    step = jnp.where(jnp.isfinite(point.value), step, 0)
+    size, eps = norm(step), epsilon(theta)
+    rate = jnp.where(started & better & (length > 0), size / length, 1)
+
+    # Done when what the next step will leave is negligible, or is only rounding.
+    allowed = jnp.maximum(tolerance, 8 * eps) * problem.scale + 8 * eps * norm(point.theta)
+    gain = abs((step * residual).sum())
+    stalled = (quality > 0) & started & (rate > 0.5)
+    stalled &= (size < eps**0.5 * problem.scale) | (gain < eps**1.25 * abs(point.value))
+    done = better & (size < radius / 2) & ((size * jnp.minimum(3 * rate, 1) <= allowed) | stalled)
+    if problem.objective.loss.name == CUSTOM:  # its minimum may be a whole region
+        level = better & (norm(residual) <= 64 * eps * jnp.sqrt(point.slope_squared)) & ~done
+        step, done = jnp.where(level, 0, step), done | level
+    done &= jnp.isfinite(allowed) & (~flat | (quality == QUALITY["full"]))
+    stuck = (radius < eps * problem.scale) | (~jnp.isfinite(point.value) & (state.count > 0))
+    status = jnp.select([done, stuck], [Status.OK, Status.NOT_CONVERGED], RUNNING)
+    return State(
+        point, step, rate, flattest, flat, radius, state.count + 1, status.astype(jnp.int32)
+    )
+
+
+def _newton_step(
+    point: Point, problem: Problem, ridge: Array, damping: Array
+) -> tuple[Array, Array]:
+    """The step, and H⁻¹θ, which magnifies the directions of least curvature."""
+    (r, k), free, dtype = point.theta.shape, problem.free.ravel(), point.theta.dtype
+    matrix = point.hessian + jnp.kron(ridge, jnp.eye(k, dtype=dtype))
+    # Adding one number to every class changes nothing, so curvature there is ours to choose.
+    idle = problem.free & (_strength(problem) == 0)
+    if problem.objective.loss.has_idle_level:
+        level = jnp.diag(idle.any(axis=1)).astype(dtype)
+        matrix += jnp.kron(level, jnp.full((k, k), problem.curvature / k))
+    diagonal = jnp.diagonal(matrix) * (1 + 8 * epsilon(matrix)) + damping
+    diagonal = jnp.where(free, diagonal + jnp.finfo(dtype).tiny ** 0.5, 1)
+    matrix = jnp.where(jnp.eye(r * k, dtype=bool), diagonal, matrix * (free & free[:, None]))
+    gradient, theta = point.gradient.ravel(), point.theta.ravel()
+    if problem.lasso is None:
+        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        step, magnified = cho_solve((factor, True), jnp.stack([-gradient, theta * free], axis=1)).T
+    else:
+        strength = jnp.repeat(problem.lasso, k)
+        target, _ = lasso.minimize(matrix, dot(matrix, theta) - gradient, strength, theta)
+        step, magnified = target - theta, 0 * theta
+    step = step.reshape(r, k)
+    if problem.objective.loss.has_idle_level:
+        step -= (
+            idle
+            * step.sum(axis=1, keepdims=True)
+            / jnp.maximum(idle.sum(axis=1, keepdims=True), 1).astype(dtype)
+        )
+    return step, magnified.reshape(r, k)
+
+
+def _ridge_matrix(problem: Problem) -> Array:
+    basis = problem.objective.basis
+    return jnp.diag(problem.ridge) if basis is None else dot(basis.T * problem.ridge, basis)
+
+
+def _strength(problem: Problem) -> Array:
+    return (
+        jnp.zeros_like(problem.neutral[:, :1]) if problem.lasso is None else problem.lasso[:, None]
+    )

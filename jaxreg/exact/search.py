@@ -1,0 +1,60 @@
+"""What the iterative solvers share: the problem, the test of a step, and the outcome."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxreg import loop
+from jaxreg.arrays import Array, epsilon, namespace
+from jaxreg.exact import separation
+from jaxreg.model.losses import SQUARED_ERROR
+from jaxreg.model.status import Status
+from jaxreg.rows.fold import Rows
+from jaxreg.rows.objective import Objective
+
+RUNNING = -1
+
+
+class Problem(NamedTuple):
+    """Minimise the objective + Σ ridge·θ²/2 + Σ lasso·|θ| over the free entries of θ."""
+
+    objective: Objective
+    ridge: Array  # (p,), of the terms even if the objective has a basis
+    lasso: Array | None  # (p,)
+    free: Array  # (r, k)
+    scale: Array  # an ordinary size for an output
+    curvature: Array  # an ordinary second derivative of the loss
+    neutral: Array  # (r, k): a start at which the loss is finite
+
+
+class Outcome(NamedTuple):
+    theta: Array
+    status: Array
+    escape: Array  # the direction in which the loss falls forever, if `SEPARATED`
+
+
+def improves(rise: Array, slopes: Array, size: Array) -> Array:
+    """Whether a step lowered the objective.
+
+    `slopes` is the rise by the trapezoid rule, which stays accurate for a short step (`size` is
+    relative), when the two values no longer differ by more than their rounding.
+    """
+    short = size < epsilon(rise) ** 0.2
+    return (rise < 0) | (short & (slopes <= 0) & jnp.isfinite(rise))
+
+
+def check_separation(
+    rows: Rows, problem: Problem, outcome: Outcome, directions: Array, suspect: Array
+) -> Outcome:
+    """The outcome, changed to `SEPARATED` if that is suspected and proves true."""
+    if problem.objective.loss is SQUARED_ERROR:
+        return outcome
+    xp = namespace(outcome.status)
+    penalised = problem.ridge.any() | (problem.lasso is not None and problem.lasso.any())
+
+    def check(outcome: Outcome) -> Outcome:
+        found, escape = separation.find(rows, problem.objective, outcome.theta, directions)
+        status = xp.where(found, xp.full_like(outcome.status, Status.SEPARATED), outcome.status)
+        return Outcome(outcome.theta, status, escape)
+
+    return loop.branch(suspect & ~penalised, check, outcome)

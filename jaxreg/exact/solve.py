@@ -1,0 +1,140 @@
+"""Choose the method from the loss and the shape."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxreg.arrays import Array, namespace, tracing
+from jaxreg.exact import iterative, least_squares
+from jaxreg.exact.solution import Solution
+from jaxreg.model.features import Features
+from jaxreg.model.losses import SQUARED_ERROR
+from jaxreg.model.status import Status
+from jaxreg.rows.fold import Chunked, Rows
+from jaxreg.rows.moments import Moments, Products, Spec, measure
+from jaxreg.rows.penalty import Penalty
+
+# Numbers of terms.
+MOST_FOR_GRAM = 8192
+MOST_TO_PRECONDITION = 2048  # with a penalty, L-BFGS can do without the Gram matrix
+MOST_FOR_LASSO_GRAM = 1024
+FEWEST_FOR_WIDE = 128
+FEWEST_FOR_NARROW = 192
+MOST_WIDE_ENTRIES = 2**28
+
+
+class Start(NamedTuple):
+    features: Features
+    theta: Array
+
+
+def solve(
+    rows: Rows,
+    spec: Spec,
+    penalty: Penalty,
+    start: Start | None = None,
+    moments: Moments | None = None,
+) -> Solution:
+    """The minimiser for each alpha. `moments`, if known, are those of `products(...)`."""
+    if spec.layout.degree > 1 and not (spec.standardize or tracing() or penalty.alpha.any()):
+        # Raw monomials are needlessly collinear. If the minimiser is unique, units do not matter.
+        solution = solve(rows, spec._replace(standardize=True), penalty, start)
+        if (solution.rank == spec.layout.terms).all():
+            return solution
+    if len(penalty.alpha) == 1:
+        return _solve_in_order(rows, spec, penalty, start, moments)
+    order = namespace(penalty.alpha).argsort(-penalty.alpha)  # strong penalties are easy starts
+    found = _solve_in_order(
+        rows, spec, penalty._replace(alpha=penalty.alpha[order]), start, moments
+    )
+    restored = jax.tree.map(lambda values: values[order.argsort()], found[1:])
+    return Solution(found.features, *restored)
+
+
+def products(rows: Rows, spec: Spec, penalty: Penalty) -> Products:
+    """Whether the first pass should form the Gram matrix."""
+    terms, squared = spec.layout.terms, spec.loss is SQUARED_ERROR
+    most = MOST_FOR_GRAM
+    if spec.has_l1:
+        most = MOST_FOR_LASSO_GRAM if squared else 0
+    elif isinstance(rows, Chunked) and penalty.alpha.all() and (rows.form.sparse or not squared):
+        most = MOST_TO_PRECONDITION
+    return "none" if terms > most or is_wide(rows, spec) else "full"
+
+
+def is_wide(rows: Rows, spec: Spec) -> bool:
+    """Whether there are more terms than rows, and it is fine to hold them all at once."""
+    if isinstance(rows, Chunked) and (rows.collective or rows.form.is_matrix or rows.count is None):
+        return False
+    count, terms = rows.count or 0, spec.layout.terms
+    return max(count, FEWEST_FOR_WIDE) < terms and count * terms <= MOST_WIDE_ENTRIES
+
+
+def _solve_in_order(
+    rows: Rows, spec: Spec, penalty: Penalty, start: Start | None, moments: Moments | None
+) -> Solution:
+    wanted = products(rows, spec, penalty)
+    if moments is None and wanted == "full" and _may_narrow(rows, spec):
+        solution = _solve_from(measure(rows, spec, "narrow"), rows, spec, penalty, start, True)
+        if solution is not None:
+            return solution
+    solution = _solve_from(
+        moments or measure(rows, spec, wanted), rows, spec, penalty, start, False
+    )
+    assert solution is not None
+    return solution
+
+
+def _may_narrow(rows: Rows, spec: Spec) -> bool:
+    """A float32 Gram matrix pays where its product outweighs the pass that then refines it."""
+    if not isinstance(rows, Chunked) or not rows.in_memory or rows.form.sparse or spec.has_l1:
+        return False
+    fewest = FEWEST_FOR_NARROW if spec.loss is SQUARED_ERROR else FEWEST_FOR_NARROW // 4
+    return rows.dtype == np.float64 and fewest <= spec.layout.terms <= (rows.count or 0) // 16
+
+
+def _solve_from(
+    moments: Moments, rows: Rows, spec: Spec, penalty: Penalty, start: Start | None, narrow: bool
+) -> Solution | None:
+    """None if the Gram matrix was `narrow`, and that proved too coarse."""
+    xp = namespace(moments.weight, penalty.alpha)
+    allowed = (
+        xp.isfinite(penalty.alpha) & (penalty.alpha >= 0) & (abs(penalty.l1_ratio - 0.5) <= 0.5)
+    )
+    refusal = xp.where(moments.valid & allowed, _hopeless(moments, spec), Status.BAD_INPUT)
+    if not tracing() and refusal.any():
+        zeros = np.zeros((len(refusal), len(moments.free), len(moments.offset)), rows.dtype)
+        return Solution(moments.features, zeros, refusal, np.full(len(refusal), -1))
+
+    wide = moments.gram is None and not spec.has_l1 and is_wide(rows, spec)
+    if spec.loss is SQUARED_ERROR and wide:
+        solution = least_squares.by_dual(rows, moments, penalty)
+    elif spec.loss is SQUARED_ERROR and moments.gram is not None and spec.has_l1:
+        solution = least_squares.by_coordinates(moments, penalty)
+    elif spec.loss is SQUARED_ERROR and moments.gram is not None:
+        solution = least_squares.by_normal_equation(rows, moments, penalty, narrow)
+    else:
+        frame = iterative.wide_frame(rows, moments, spec) if wide else iterative.Frame()
+        if moments.gram is not None and not spec.has_l1:
+            frame = iterative.tall_frame(rows, moments, spec, penalty, narrow)
+        theta = start and start.features.convert(start.theta, moments.features)
+        solution = frame and iterative.solve(rows, moments, spec, penalty, theta, frame)
+    if solution is None:
+        return None
+    finite = xp.isfinite(solution.theta).all(axis=(1, 2))
+    status = xp.where(
+        finite | (solution.status != Status.OK), solution.status, Status.NOT_CONVERGED
+    )
+    return solution._replace(status=xp.where(refusal > 0, refusal, status))
+
+
+def _hopeless(moments: Moments, spec: Spec) -> Array:
+    """`SEPARATED` if the target is all one class or all zero, so the intercept runs off."""
+    xp = namespace(moments.weight)
+    if spec.loss.margin is None or not spec.intercept:
+        return Status.OK
+    certain = spec.loss.variance(moments.target.shift) <= 0
+    return xp.where(
+        certain.all() if spec.loss.coupled else certain.any(), Status.SEPARATED, Status.OK
+    )

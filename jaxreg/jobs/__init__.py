@@ -1,0 +1,1 @@
+"""The public jobs. Each passes through the door, calls a solver and reports."""

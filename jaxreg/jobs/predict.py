@@ -1,0 +1,139 @@
+"""Predictions, from the centred form that a model keeps."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import jax
+import numpy as np
+
+from jaxreg.arrays import Array, namespace, stack
+from jaxreg.inputs import door
+from jaxreg.inputs.door import Call, Data
+from jaxreg.jobs import assemble
+from jaxreg.model.features import Features
+from jaxreg.model.losses import SQUARED_ERROR, Loss, class_index, probabilities
+from jaxreg.model.model import Model
+from jaxreg.model.status import Status
+from jaxreg.rows.chunk import Block, Chunk
+from jaxreg.rows.design import design
+from jaxreg.rows.host import HostRows
+from jaxreg.rows.mesh import transformed
+from jaxreg.rows.shards import ShardRows
+
+Kind: TypeAlias = Literal["raw", "mean", "probabilities", "class"]
+
+FEW_ENTRIES = 2**15  # NumPy is done with these before a compiled call would start
+
+
+def predict(model: Model, X: Any, *, raw: bool = False) -> Array:
+    """The prediction for each row of `X`: a value, a mean count or a class label.
+
+    `raw=True` gives the linear output, such as logits. A stack of models adds its leading axes.
+    Under a transformation, text labels come as class indices.
+
+    >>> model = jaxreg.fit(1.7e9 + np.arange(4), [1, 3, 5, 7])
+    >>> jaxreg.predict(model, [1.7e9 + 4]).round(9)
+    array([9.])
+    """
+    check_model(model)
+    return _predict(model, X, "raw" if raw else "mean" if model.schema.labels is None else "class")
+
+
+def predict_proba(model: Model, X: Any) -> Array:
+    """The probability of each of `model.classes`, as `(m, classes)`.
+
+    >>> model = jaxreg.fit([0, 0, 0, 0, 1, 1], ["a", "a", "a", "b", "a", "b"], loss="log_loss")
+    >>> jaxreg.predict_proba(model, [0, 1]).round(6).tolist()
+    [[0.75, 0.25], [0.5, 0.5]]
+    """
+    check_model(model)
+    if model.schema.labels is None:
+        raise ValueError(
+            'predict_proba needs a model with loss="log_loss" or "softmax"; use predict'
+        )
+    return _predict(model, X, "probabilities")
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        hint = "; pass its .model" if hasattr(model, "model") else ""
+        raise ValueError(f"the first argument must be a Model, not a {type(model).__name__}{hint}")
+
+
+def for_each_model(call: Call, model: Model, function: Callable[[Model], Any]) -> Any:
+    """`function(model)`, with the leading axes of a stack put before its result."""
+    if not np.ndim(model.status):
+        return function(model)
+    inner = functools.partial(for_each_model, call, function=function)
+    return (
+        jax.vmap(inner)(model)
+        if call.traced
+        else stack([inner(model[i]) for i in range(len(model))])
+    )
+
+
+def outputs(call: Call, data: Data, model: Model) -> Array:
+    """The linear output of one model, `(m, k)`."""
+    rows, (features, theta) = data.rows, data.place(model)
+    if call.traced:
+        return transformed(_all_outputs, rows, None, features, theta, by_row=True)
+    if isinstance(rows, HostRows) and len(rows) * theta.size <= FEW_ENTRIES:
+        return block_outputs(rows.as_block(), features, theta)
+    return rows.map(block_outputs, features, theta)
+
+
+def block_outputs(block: Block, features: Features, theta: Array) -> Array:
+    return design(block, features).times(theta)
+
+
+def _all_outputs(rows: Chunk, _: None, features: Features, theta: Array) -> Array:
+    # One block, because the gradient of a loop over blocks would copy X for each of them.
+    return block_outputs(rows.as_one_block().block(0), features, theta)
+
+
+def _predict(model: Model, X: Any, kind: Kind) -> Array:
+    model, schema = assemble.concrete(model), model.schema
+    loss = SQUARED_ERROR if schema.loss is None else schema.resolved_loss()
+    with door.enter(X) as call:
+        data = call.read_features(schema, X)
+
+        def one(model: Model) -> Array:
+            output = outputs(call, data, model)
+            if not call.traced and not np.isfinite(output).all():
+                explain(data, model)
+            result = _finish(output, loss, kind)
+            has_targets = schema.target_shape and not loss.has_idle_level
+            has_axis = has_targets or (kind == "raw" and schema.target_shape)
+            return result if has_axis else result[:, 0]
+
+        result = for_each_model(call, model, one)
+        if kind == "class" and model.classes is not None:
+            if model.classes.dtype.kind not in "biuf":
+                return result if call.traced else model.classes[result]
+            result = namespace(result).asarray(model.classes)[result]
+        elif call.on_host:
+            result = result.astype(np.float64, copy=False)
+        if isinstance(data.rows, ShardRows) and not np.ndim(model.status):
+            return data.rows.piece.X.spread(result)
+        return result if call.on_host else call.deliver(result)
+
+
+def _finish(output: Array, loss: Loss, kind: Kind) -> Array:
+    if kind == "probabilities":
+        return probabilities(loss, output)
+    return (
+        output
+        if kind == "raw"
+        else loss.mean(output)
+        if kind == "mean"
+        else class_index(loss, output)
+    )
+
+
+def explain(data: Data, model: Model) -> None:
+    if not np.isfinite(model.theta).all():
+        raise ValueError(
+            f"the model has no finite coefficients, since its status is {Status(int(model.status)).name}"
+        )
+    data.raise_fault()

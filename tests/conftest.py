@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import jax
+import matplotlib
+import pytest
+from hypothesis import settings
+
+matplotlib.use("Agg")
+jax.config.update("jax_num_cpu_devices", 4)
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if "JAXREG_DATA" not in os.environ:
+        pytest.skip("set JAXREG_DATA to the folder of reference data")
+    return Path(os.environ["JAXREG_DATA"])
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_programs():
+    """Each compiled program maps memory, and a process may map only so many regions."""
+    yield
+    jax.clear_caches()

@@ -1,0 +1,87 @@
+"""Shapes at which the Hessian is not formed."""
+
+import tracemalloc
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+import jaxreg
+from tests.support import close, problem, reference_output
+
+
+def standardised(X):
+    return (X - X.mean(axis=0)) / X.std(axis=0)
+
+
+def test_wide_ridge_never_forms_a_square_of_the_features():
+    X, y = problem(m=100, n=50_000)
+    tracemalloc.start()
+    model = jaxreg.fit(X, y, alpha=3.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    Z = standardised(X)
+    expected = Z.T @ np.linalg.solve(Z @ Z.T + 150 * np.eye(100), y - y.mean())
+    close(model.coef * X.std(axis=0), expected)
+    assert peak < 5 * X.nbytes
+
+
+def test_wide_interpolation_has_least_norm():
+    X, y = problem(m=40, n=400)
+    model = jaxreg.fit(X, np.c_[y, y**2])
+    close(
+        model.coef * X.std(axis=0)[:, None],
+        np.linalg.pinv(standardised(X), rcond=1e-10) @ np.c_[y, y**2],
+    )
+    assert model.rank == 39
+
+
+def test_wide_classes_are_separated():
+    with pytest.raises(jaxreg.FitError, match="separated"):
+        jaxreg.fit(*problem("log_loss", m=40, n=400), loss="log_loss")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "error"), [(np.float64, 1e-8), (np.float32, 1e-5), (jnp.bfloat16, 1e-5)]
+)
+def test_softmax_probe(dtype, error):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(3000, 100)) @ rng.normal(size=(100, 100)) / 10).astype(dtype)
+    exact = X.astype(float)
+    y = (exact @ rng.normal(size=(100, 12)) / 4 + rng.gumbel(size=(3000, 12))).argmax(axis=1)
+    model = jaxreg.fit(X, y, loss="softmax", alpha=1e-3, standardize=False)
+    residual = softmax(exact @ model.coef + model.intercept, axis=1) - np.eye(12)[y]
+    close(exact.T @ residual / 3000 + 1e-3 * model.coef, 0, atol=error)
+    close(model.intercept.sum(), 0, atol=1e-9)
+
+
+def test_many_parameters_under_jit():
+    X, y = problem("softmax", m=1500, n=400, units=False)
+    model = jax.jit(lambda X: jaxreg.fit(X, y, loss="softmax", alpha=0.1))(X)
+    close(jaxreg.predict(model, X, raw=True), reference_output("softmax", X, y, 0.1), atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "log_loss"])
+def test_wide_lasso_meets_its_optimality_conditions(loss):
+    X, y = problem(loss, m=80, n=3000, units=False)
+    model = jaxreg.fit(X, y, loss=loss, alpha=0.02, l1_ratio=1)
+    output = jaxreg.predict(model, X, raw=True)
+    slope = 2 * (output - y) if loss == "squared_error" else expit(output) - y
+    gradient, used = standardised(X).T @ slope / 80, model.coef != 0
+    close(gradient[used], -0.02 * np.sign(model.coef[used]))
+    assert abs(gradient).max() <= 0.02 + 1e-10 and 0 < used.sum() < 80
+
+
+@pytest.mark.parametrize(("alpha", "coef"), [(1, 1.25), (2.67, 0)])
+def test_lasso_by_hand(alpha, coef):
+    model = jaxreg.fit([-1, 0, 1], [8, 10, 12], alpha=alpha, l1_ratio=1, standardize=False)
+    close(model.coef, [coef], atol=0)
+
+
+def test_lasso_with_duplicate_and_constant_columns():
+    X, y = problem()
+    more = np.c_[X, X[:, :2], np.ones(len(X))]
+    model = jaxreg.fit(more, y, alpha=0.05, l1_ratio=1)
+    close(jaxreg.predict(model, more), reference_output("squared_error", X, y, 0.05, 1.0))
