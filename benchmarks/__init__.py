@@ -1,0 +1,1 @@
+"""jaxreg beside its peers. Run `python -m benchmarks --help`."""
