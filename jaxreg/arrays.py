@@ -33,6 +33,11 @@ def is_tracer(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)  # pyright: ignore[reportAttributeAccessIssue]
 
 
+def is_concrete(value: Any) -> bool:
+    """Whether this is an array whose numbers can be read."""
+    return hasattr(value, "__array__") and not is_tracer(value)
+
+
 def namespace(*values: Array) -> Any:
     """`jax.numpy` if any of the values belongs to JAX, else `numpy`."""
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
@@ -45,9 +50,13 @@ def compiled(function: Callable[P, T], **options: Any) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         result = jitted(*args, **kwargs)
-        return result if tracing() else jax.tree.map(np.asarray, result)
+        return result if tracing() else jax.tree.map(_to_host, result)
 
     return call
+
+
+def _to_host(array: jax.Array) -> Array:
+    return np.asarray(array) if isinstance(array.dtype, np.dtype) else array  # keys have no NumPy form
 
 
 def static(**options: Any) -> Any:

@@ -27,6 +27,15 @@ def repeat(
     return state
 
 
+def tight(step: Callable[[Array, State], State], state: State, count: Array) -> State:
+    """A traced loop of `count` tiny steps, compiled as one kernel.
+
+    Left to itself, XLA on a CPU would dispatch each operation of each step, at ten times the cost.
+    """
+    run = jax.jit(lambda state, count: lax.fori_loop(0, count, step, state))
+    return run(state, count)
+
+
 def branch(needed: Array, step: Callable[[State], State], state: State) -> State:
     """Apply `step` if `needed`. Under `vmap` it runs only when some lane needs it."""
     if tracing():

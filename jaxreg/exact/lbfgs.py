@@ -12,8 +12,8 @@ import optax
 
 from jaxreg import loop
 from jaxreg.arrays import Array, Tree, compiled, dot, epsilon, select
-from jaxreg.exact.search import RUNNING, Outcome, Problem, check_separation, improves
-from jaxreg.model.status import Status
+from jaxreg.exact.search import Outcome, Problem, check_separation, improves
+from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.objective import Derivatives, derivatives
 

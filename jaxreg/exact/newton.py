@@ -14,9 +14,9 @@ from jax.scipy.linalg import cho_solve
 from jaxreg import loop
 from jaxreg.arrays import Array, compiled, dot, epsilon, namespace, select, tracing
 from jaxreg.exact import lasso
-from jaxreg.exact.search import RUNNING, Outcome, Problem, check_separation, improves
+from jaxreg.exact.search import Outcome, Problem, check_separation, improves
 from jaxreg.model.losses import CUSTOM
-from jaxreg.model.status import Status
+from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Products

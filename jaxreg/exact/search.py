@@ -12,8 +12,6 @@ from jaxreg.model.status import Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.objective import Objective
 
-RUNNING = -1
-
 
 class Problem(NamedTuple):
     """Minimise the objective + Σ ridge·θ²/2 + Σ lasso·|θ| over the free entries of θ."""

@@ -10,8 +10,8 @@ from jax import lax
 from jaxreg import loop
 from jaxreg.arrays import Array, compiled, epsilon, namespace, tracing
 from jaxreg.exact import lasso, newton
-from jaxreg.exact.search import RUNNING, Outcome, Problem
-from jaxreg.model.status import Status
+from jaxreg.exact.search import Outcome, Problem
+from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.objective import Derivatives, derivatives
 

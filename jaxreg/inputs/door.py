@@ -63,8 +63,8 @@ class Data(NamedTuple):
             theta = theta - np.eye(theta.shape[-2])[:, -1:] * self.origin.y
         return jax.tree.map(lambda leaf: leaf.astype(self.rows.dtype), (features, theta))
 
-    def raise_fault(self) -> NoReturn:
-        """Call when a sum over the rows was invalid."""
+    def raise_fault(self, part: str | None = None) -> NoReturn:
+        """Call when a sum over the rows, or over this `part` of them, was invalid."""
         assert isinstance(self.rows, Chunked)
         loss = self.schema.loss and self.schema.resolved_loss()
         weighed = False
@@ -78,6 +78,8 @@ class Data(NamedTuple):
         encoding.raise_fault(pieces(), self.schema, loss or None)
         if not any(processes.share(weighed) if self.rows.collective else [weighed]):
             raise ValueError("sample_weight is zero for every row; give some row a positive weight")
+        if part:
+            raise ValueError(f"{part} has no row of positive sample_weight; split the rows otherwise")
         raise ValueError(
             f"X, y or sample_weight is too large to compute with in {self.rows.dtype}; rescale it"
         )
@@ -125,7 +127,7 @@ class Call:
         """Data for a model that exists, or whose training data have this `origin`."""
         first, lots = self._open(X, y, weight)
         if first is None and not self.collective:
-            raise ValueError("X has no rows; there is nothing to evaluate")
+            raise ValueError("X has no rows; it must not be empty")
         if first is not None and first.y is None:
             raise ValueError("y is missing; pass the targets, or the name of a column of X")
         return self._load(first, lots, schema, True, origin)

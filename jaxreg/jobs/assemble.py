@@ -39,6 +39,14 @@ def coefficients(schema: Schema, raw: Array) -> tuple[Array, Array]:
     return (coef, intercept) if schema.target_shape else (coef[..., 0], intercept[..., 0])
 
 
+def idle_level(data: Data, raw: Array) -> Array:
+    """What to subtract so that softmax's intercepts sum to 0."""
+    if not (data.schema.intercept and data.schema.resolved_loss().has_idle_level):
+        return 0
+    is_intercept = (np.arange(raw.shape[-2]) == raw.shape[-2] - 1)[:, None]
+    return is_intercept * raw[..., -1:, :].mean(axis=-1, keepdims=True)
+
+
 def model(
     call: Call,
     data: Data,
@@ -58,9 +66,8 @@ def model(
     restored, theta = restore(call, data, features, theta)
     raw = restored.convert(theta) if raw is None else raw
     if data.schema.intercept and data.schema.resolved_loss().has_idle_level:
-        is_intercept = (np.arange(raw.shape[-2]) == raw.shape[-2] - 1)[:, None]
-        level = is_intercept * raw[..., -1:, :].mean(axis=-1, keepdims=True)
-        # The intercepts sum to 0. Narrowed data could not bear that level in its centred form.
+        level = idle_level(data, raw)
+        # Narrowed data could not bear that level in its centred form.
         raw, theta = raw - level, theta - level if data.origin.X is None else theta
     features, origin = (restored, None) if call.on_host else (features, data.origin.X)
     if leading:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, is_tracer, pick, static
+from jaxreg.arrays import Array, is_concrete, is_tracer, pick, static
 from jaxreg.model.display import Table, Tabular
 from jaxreg.model.features import Features
 from jaxreg.model.losses import CUSTOM
@@ -78,8 +78,7 @@ class Model(Tabular):
 
     def _table(self) -> Table:
         title = f"Model: {self.schema.loss if isinstance(self.schema.loss, str) else CUSTOM}"
-        leaves = (self.coef, self.status)
-        if any(is_tracer(leaf) or not hasattr(leaf, "__array__") for leaf in leaves):
+        if not (is_concrete(self.coef) and is_concrete(self.status)):
             return Table(f"{title}, coef {self.coef}")
         status, alpha, rank = (np.ravel(v) for v in (self.status, self.alpha, self.rank))
         if np.ndim(self.status):

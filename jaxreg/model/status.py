@@ -2,6 +2,8 @@
 
 import enum
 
+RUNNING = -1  # what a solver holds until it has a status
+
 
 class Status(enum.IntEnum):
     """The values of `model.status`. Outside a transformation, all but `OK` are raised instead.

@@ -27,6 +27,21 @@ class Piece(NamedTuple):
     value: Any = None  # (m, entries)
 
 
+class Largest(NamedTuple):
+    """A part of a statistic that merges by taking the greater. It is never negative."""
+
+    value: Array
+
+
+def merge(a: Tree, b: Tree) -> Tree:
+    """The statistic of two sets of rows."""
+
+    def leaf(a: Any, b: Any) -> Any:
+        return Largest(namespace(*a, *b).maximum(*a, *b)) if isinstance(a, Largest) else a + b
+
+    return jax.tree.map(leaf, a, b, is_leaf=lambda part: isinstance(part, Largest))
+
+
 class Block(NamedTuple):
     """A few rows in the working dtype. A row that is not `live` may hold anything, even NaN."""
 
@@ -104,17 +119,30 @@ class Chunk:
     def count(self) -> Array:
         return self.capacity if self.used is None else self.used
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.piece.index is not None
+
+    def only(self, rows: np.ndarray) -> "Chunk":
+        """These rows, left where they are."""
+        order = np.zeros(self.capacity, np.int32)
+        order[: len(rows)] = rows if self.order is None else self.order[rows]
+        return replace(self, order=order, used=len(rows))
+
     def as_one_block(self) -> "Chunk":
         return replace(self, block_rows=self.capacity)
 
     def sum(self, statistic: Callable[..., Tree], *args: Tree, **options: Any) -> Tree:
         """Add up `statistic(block, *args, **options)` over the blocks."""
-        of_block = functools.partial(statistic, **options)
+        return self.sum_to(self.count, functools.partial(statistic, **options), *args)
+
+    def sum_to(self, end: Array, of_block: Callable[..., Tree], *args: Tree) -> Tree:
+        """`sum`, looping as far as row `end`, which is at least `count`."""
         if self.capacity <= self.block_rows:
             return of_block(self.block(0), *args)
         of_start = jax.jit(lambda start: of_block(self.block(start), *args))  # traced only once
         zero = jax.tree.map(jnp.zeros_like, of_start.eval_shape(0))
-        return self._loop(lambda start, total: jax.tree.map(jnp.add, total, of_start(start)), zero)
+        return self._loop(end, lambda start, total: merge(total, of_start(start)), zero)
 
     def map(self, function: Callable[..., Array], *args: Tree, **options: Any) -> Array:
         """The rows of `function(block, *args, **options)`, for all `capacity` rows."""
@@ -128,12 +156,13 @@ class Chunk:
             return of_start(0)
         like = of_start.eval_shape(0)
         return self._loop(
+            self.count,
             lambda start, out: lax.dynamic_update_slice_in_dim(out, of_start(start), start, 0),
             jnp.zeros((self.capacity, *like.shape[1:]), like.dtype),
         )
 
-    def _loop(self, step: Callable[[Array, Tree], Tree], state: Tree) -> Tree:
-        blocks = (self.count + self.block_rows - 1) // self.block_rows
+    def _loop(self, end: Array, step: Callable[[Array, Tree], Tree], state: Tree) -> Tree:
+        blocks = (end + self.block_rows - 1) // self.block_rows
         return lax.fori_loop(0, blocks, lambda i, state: step(i * self.block_rows, state), state)
 
     def block(self, start: Array) -> Block:

@@ -4,13 +4,16 @@ Solvers use it through a few products, so sparse columns need never be written o
 """
 
 import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, dot, namespace
+from jaxreg.arrays import Array, dot, namespace, static
 from jaxreg.model.features import Features, Scaling
 from jaxreg.rows.chunk import Block
 
@@ -35,9 +38,11 @@ class Gram(NamedTuple):
         return xp.concatenate(rows)
 
 
-class Dense(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dense:
     columns: Array
-    has_ones: bool = True  # whether a last column of ones is implied
+    has_ones: bool = static(default=True)  # whether a last column of ones is implied
 
     def matrix(self) -> Array:
         xp = namespace(self.columns)
@@ -58,6 +63,17 @@ class Dense(NamedTuple):
     def chosen(self, terms: Array) -> "Dense":
         """Only these columns, and the ones."""
         return Dense(self.columns[:, terms])
+
+    def masked(self, free: Array) -> "Dense":
+        """With 0 in each column where `free` is 0."""
+        return Dense(self.matrix() * free, has_ones=False)
+
+    def rows(self, cut: Callable[[Array], Array]) -> "Dense":
+        return replace(self, columns=cut(self.columns))
+
+    def squared_norms(self) -> Array:
+        """‖z‖² for each row."""
+        return (self.columns**2).sum(axis=1) + int(self.has_ones)
 
     def powers(self, weight: Array) -> tuple[Array, Array]:
         """Σ w·z and Σ w·z² for each column, without the ones."""
@@ -89,6 +105,7 @@ class Sparse(NamedTuple):
     offset: Array
     scale: Array
     live: Array
+    ones: Array = 1  # 0 where the intercept is masked
 
     def matrix(self) -> Array:
         entries = _scatter_rows(self.index, self.value, len(self.scale))
@@ -100,13 +117,13 @@ class Sparse(NamedTuple):
         coef = theta[split:-1] / self.scale[:, None]
         picked = coef.at[self.index].get(mode="fill", fill_value=0)
         sparse = (picked * self.value[:, :, None]).sum(axis=1) + dot(self.offset, coef)
-        return dot(self.dense.columns, theta[:split]) + sparse + theta[-1]
+        return dot(self.dense.columns, theta[:split]) + sparse + self.ones * theta[-1]
 
     def transposed_times(self, values: Array) -> Array:
         dense = self.dense.transposed_times(values)
         sparse = self._by_column(self.value[:, :, None] * values[:, None, :])
         sparse = (sparse + self.offset[:, None] * dense[-1]) / self.scale[:, None]
-        return jnp.concatenate([dense[:-1], sparse, dense[-1:]])
+        return jnp.concatenate([dense[:-1], sparse, self.ones * dense[-1:]])
 
     def chosen(self, terms: Array) -> Dense:
         split, count = self.dense.columns.shape[1], len(terms)
@@ -116,6 +133,21 @@ class Sparse(NamedTuple):
         if split:
             columns = jnp.where(terms < split, self.dense.columns[:, terms], columns)
         return Dense(jnp.where(self.live[:, None], columns, 0))
+
+    def masked(self, free: Array) -> "Sparse":
+        split = self.dense.columns.shape[1]
+        scale = jnp.where(free[split:-1] > 0, self.scale, jnp.inf)
+        return self._replace(dense=Dense(self.dense.columns * free[:split]), scale=scale, ones=free[-1])
+
+    def rows(self, cut: Callable[[Array], Array]) -> "Sparse":
+        index, value, live = map(cut, (self.index, self.value, self.live))
+        return self._replace(dense=self.dense.rows(cut), index=index, value=value, live=live)
+
+    def squared_norms(self) -> Array:
+        gap = self.offset / self.scale
+        entry = self.value / self.scale.at[self.index].get(mode="fill", fill_value=np.inf)
+        sparse = (entry * (entry + 2 * gap[self.index])).sum(axis=1) + (gap**2).sum()
+        return self.dense.squared_norms() + sparse
 
     def powers(self, weight: Array) -> tuple[Array, Array]:
         # Entries and gaps are summed apart, so that a constant column comes to exactly 0.

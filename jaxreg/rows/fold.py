@@ -6,7 +6,6 @@ of the `Chunked` sources, which feed chunks of a fixed shape to a compiled call.
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -14,7 +13,7 @@ import numpy as np
 
 from jaxreg.arrays import Array, Tree, compiled, namespace
 from jaxreg.rows import processes
-from jaxreg.rows.chunk import Block, Chunk, Piece
+from jaxreg.rows.chunk import Block, Chunk, Piece, merge
 from jaxreg.rows.packing import Format
 from jaxreg.rows.workers import Workers
 
@@ -32,7 +31,7 @@ class Chunked:
 
     def __init__(self, form: Format, workers: Workers, count: int | None) -> None:
         self.form, self.workers = form, workers
-        self.dtype = form.dtype
+        self.dtype, self.is_sparse = form.dtype, form.sparse
         self.count = count  # on this process; a stream learns it in its first pass
         self.parallel = True
         self.collective = False  # whether other processes hold more of the rows
@@ -44,6 +43,10 @@ class Chunked:
 
     def pieces(self) -> Iterator[tuple[str, Piece]]:
         """The rows as they were given, each lot with words that say where it is."""
+        raise NotImplementedError
+
+    def blank(self) -> Piece:
+        """A piece with these columns and no rows."""
         raise NotImplementedError
 
     def first_spans(self) -> Iterator[Span]:
@@ -65,9 +68,9 @@ class Chunked:
         program = _program(Chunk.sum, statistic, tuple(options.items()))
         totals: list[Tree] = [None] * len(subsets)
         for which, _, part in self._pass(program, subsets, args):
-            totals[which] = part if totals[which] is None else add(totals[which], part)
+            totals[which] = part if totals[which] is None else merge(totals[which], part)
         if self.collective:
-            return functools.reduce(add, processes.share(totals))
+            return functools.reduce(merge, processes.share(totals))
         return totals
 
     def map(self, function: Callable[..., Array], *args: Tree, **options: Any) -> np.ndarray:
@@ -146,8 +149,17 @@ class Subset(Chunked):
 Rows: TypeAlias = Chunk | Chunked
 
 
-def add(a: Tree, b: Tree) -> Tree:
-    return jax.tree.map(np.add, a, b)
+def local_count(rows: Rows) -> int:
+    """How many rows this process has. A stream that has not been read yet is read for it."""
+    if rows.count is None:
+        assert isinstance(rows, Chunked)
+        rows.count = sum(piece.X.shape[0] for _, piece in rows.pieces())
+    return rows.count
+
+
+def total_count(rows: Rows) -> int:
+    count = local_count(rows)
+    return sum(processes.share(count)) if isinstance(rows, Chunked) and rows.collective else count
 
 
 def _within(chunk: Chunk, span: Span, rows: np.ndarray | None) -> Iterator[Chunk]:
@@ -157,10 +169,7 @@ def _within(chunk: Chunk, span: Span, rows: np.ndarray | None) -> Iterator[Chunk
         return
     low, high = np.searchsorted(rows, (span.start, span.stop))
     for start in range(low, max(high, low + (span.start == 0)), chunk.capacity):
-        chosen = rows[start : min(start + chunk.capacity, high)] - span.start
-        order = np.zeros(chunk.capacity, np.int32)
-        order[: len(chosen)] = chosen if chunk.order is None else chunk.order[chosen]
-        yield replace(chunk, order=order, used=len(chosen))
+        yield chunk.only(rows[start : min(start + chunk.capacity, high)] - span.start)
 
 
 @functools.cache

@@ -43,6 +43,9 @@ class HostRows(Chunked):
     def pieces(self) -> Iterator[tuple[str, Piece]]:
         yield "", self.piece
 
+    def blank(self) -> Piece:
+        return rows_of(self.piece, slice(0))
+
     def as_block(self) -> Block:
         """All the rows, still in NumPy."""
         return whole(self.piece, self.form).take(slice(None), np.ones(len(self), bool))

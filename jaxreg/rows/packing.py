@@ -118,6 +118,10 @@ def empty_window(capacity: int, width: int, dtype: np.dtype, column_major: bool)
     return Window(memory[skip : skip + size].view(dtype), 0, (capacity, width), column_major)
 
 
+def window_for(values: Any, capacity: int, column_major: bool) -> Window:
+    return empty_window(capacity, values.shape[1], _storable(values.dtype), column_major)
+
+
 def write(window: Window, start: int, values: Any) -> None:
     target = window.matrix()[start : start + len(values)]
     if isinstance(values, Columns):
@@ -135,8 +139,7 @@ def runs_down_columns(values: Any) -> bool:
 
 
 def _copy(values: Any, capacity: int) -> Window:
-    dtype = _storable(values.dtype)
-    window = empty_window(capacity, values.shape[1], dtype, runs_down_columns(values))
+    window = window_for(values, capacity, runs_down_columns(values))
     write(window, 0, values)
     return window
 

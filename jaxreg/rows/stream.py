@@ -35,6 +35,9 @@ class StreamRows(Chunked):
     def pieces(self) -> Iterator[tuple[str, Piece]]:
         return self._read()
 
+    def blank(self) -> Piece:
+        return self._blank
+
     def spans(self) -> Iterator[Span]:
         paused, self._paused = self._paused, None
         return self._cut() if paused is None else itertools.chain(self._head, paused)
