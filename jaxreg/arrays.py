@@ -56,7 +56,9 @@ def compiled(function: Callable[P, T], **options: Any) -> Callable[P, T]:
 
 
 def _to_host(array: jax.Array) -> Array:
-    return np.asarray(array) if isinstance(array.dtype, np.dtype) else array  # keys have no NumPy form
+    return (
+        np.asarray(array) if isinstance(array.dtype, np.dtype) else array
+    )  # keys have no NumPy form
 
 
 def static(**options: Any) -> Any:

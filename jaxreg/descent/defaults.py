@@ -1,60 +1,25 @@
 """The start, the rate and the length of a run, where the user gives none."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
 
-from jaxreg import loop
 from jaxreg.arrays import Array, compiled, namespace
 from jaxreg.descent import sampling, update
-from jaxreg.model.losses import CUSTOM, SQUARED_ERROR
-from jaxreg.rows.chunk import Block, Largest
-from jaxreg.rows.design import design
-from jaxreg.rows.fold import Rows
+from jaxreg.model.losses import SQUARED_ERROR
 from jaxreg.rows.moments import Moments
-from jaxreg.rows.objective import Objective, mean_loss
+from jaxreg.rows.objective import Objective
+from jaxreg.rows.scales import Neutral, Stiffness
 
 FEWEST_EPOCHS = 30
 FEWEST_STEPS = 3000
 MOST_LENGTHENING = 128
 MOST_ADDED_WORK = 2**34  # multiplications
 UNEXPLAINED = 5e-4  # the share of the target's variance that a run may leave to the exact fit
-POWER_STEPS = 6
-
-
-class Neutral(NamedTuple):
-    """The model that ignores the features, and an ordinary size for an output."""
-
-    theta: Array
-    scale: Array  # (k,)
-
-
-class Stiffness(NamedTuple):
-    largest: Array  # the largest eigenvalue of the Hessian
-    worst_row: Array  # the same for the single stiffest row
-    curvature: Array  # of the loss, on average
-
-    def stable_rate(self, batch_size: int | None, alpha: Array = 0) -> Array:
-        """1 / λmax alone would diverge on a batch that holds a rare level or an outlier."""
-        total = self.largest + alpha + (self.worst_row / batch_size if batch_size else 0)
-        return 1 / namespace(total).where(total > 0, total, 1)
-
-
-def neutral(rows: Rows, objective: Objective, moments: Moments) -> Neutral:
-    (mean, deviation), loss = moments.target, objective.loss
-    xp = namespace(mean)
-    theta = moments.free[-1] * (np.arange(len(moments.free)) == len(moments.free) - 1)[:, None]
-    theta = theta * loss.link(mean)
-    size = xp.hypot(deviation, mean - moments.offset)
-    if loss.name == CUSTOM:  # most measure output − target, but not all
-        closer = rows.sum(mean_loss, objective, theta) < rows.sum(mean_loss, objective, 0 * theta)
-        return Neutral(theta * closer, xp.where(closer | ~moments.free[-1], size, 1))
-    return Neutral(theta, size if loss is SQUARED_ERROR else xp.ones_like(size))
 
 
 def random_start(key: Array, objective: Objective, moments: Moments, around: Neutral) -> Array:
@@ -67,37 +32,6 @@ def random_start(key: Array, objective: Objective, moments: Moments, around: Neu
     if objective.loss is not SQUARED_ERROR and not objective.loss.classifies:
         spread /= xp.sqrt(moments.rows.astype(scale.dtype))  # an outlier must not overflow an exp
     return around.theta + spread * draws.reshape(shape).astype(scale.dtype)
-
-
-def stiffness(
-    rows: Rows, objective: Objective, free: Array, count: Array, around: Neutral
-) -> Stiffness:
-    """By the power method. Half the true eigenvalue would still give a stable rate."""
-    xp = namespace(objective.weight)
-    start = free * (1.5 + sampling.uniform(np.zeros(2, np.uint32), len(free))[:, None])
-
-    def step(direction: Array, _: Array) -> tuple[Array, Stiffness]:
-        direction = direction / xp.maximum(xp.linalg.norm(direction), xp.finfo(free.dtype).tiny)
-        product, worst, mean = rows.sum(_curvatures, objective, free, around, direction)
-        return product, Stiffness(xp.linalg.norm(product), worst.value * count, mean)
-
-    return jax.tree.map(lambda found: found[-1], loop.scan(step, start, np.arange(POWER_STEPS)))
-
-
-def _curvatures(
-    block: Block, objective: Objective, free: Array, around: Neutral, direction: Array
-) -> tuple[Array, Largest, Array]:
-    loss, level = objective.loss, jnp.broadcast_to(around.theta[-1], block.y.shape)
-    if loss.curvature is None:  # a user's loss, taken at the scale of the outputs
-        reach = jnp.where(around.scale > 0, around.scale, 1)
-        low, middle, high = (loss.slope(level + side * reach, block.y) for side in (-1, 0, 1))
-        bend = jnp.fmax(abs(high - low) / 2, abs(middle)) / reach
-    else:
-        bend = jnp.maximum(loss.curvature(block.y), loss.variance(loss.mean(level)))
-    bend = block.weigh(bend.max(axis=1)) / objective.weight
-    Z = design(block, objective.features).masked(free[:, 0])
-    product = Z.transposed_times(bend[:, None] * Z.times(direction))
-    return product, Largest((bend * Z.squared_norms()).max()), bend.sum()
 
 
 def gain(optimizer: Any, found: Stiffness, around: Neutral) -> Array:

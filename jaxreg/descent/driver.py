@@ -17,9 +17,10 @@ from jaxreg import loop
 from jaxreg.arrays import Array, compiled, namespace, pick, select, tracing
 from jaxreg.descent import steps, stopping
 from jaxreg.descent.stopping import Entry, Verdict
-from jaxreg.descent.task import Lanes, Task, Walker, losses, training_loss
+from jaxreg.descent.task import Lanes, Task, Walker, training_loss
 from jaxreg.model.status import RUNNING
 from jaxreg.rows.fold import Chunked
+from jaxreg.rows.objective import mean_losses
 from jaxreg.rows.resident import buffers
 from jaxreg.rows.spread import Resident, Spread
 from jaxreg.rows.workers import THREADS, Workers
@@ -73,7 +74,9 @@ def run(
 ) -> Outcome:
     """Every lane from `theta`. `data` are the training and the validation rows."""
     if workers is None:
-        state, log, _ = advance(data, task, lanes, _init(task, lanes, theta), task.steps, evaluations)
+        state, log, _ = advance(
+            data, task, lanes, _init(task, lanes, theta), task.steps, evaluations
+        )
         return Outcome(state.verdict, log)
 
     pieces, count = _in_pieces(lanes, theta.size, max(len(devices), THREADS)), len(lanes.alpha)
@@ -89,7 +92,13 @@ def run(
     while active := [i for i, state in enumerate(states) if _running(state)]:
         calls = (
             functools.partial(
-                call, copies[i % len(copies)], task, pieces[i], states[i], states[i].step + stride, slots
+                call,
+                copies[i % len(copies)],
+                task,
+                pieces[i],
+                states[i],
+                states[i].step + stride,
+                slots,
             )
             for i in active
         )
@@ -98,8 +107,12 @@ def run(
             states[i] = state
             logs[i].append(pick(log, slice(written)))
         workers.progress.show(int(states[active[0]].step), int(task.steps), "steps", "training")
-    verdict = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *(s.verdict for s in states))
-    history = side_by_side([jax.tree.map(lambda *parts: np.concatenate(parts), *log) for log in logs])
+    verdict = jax.tree.map(
+        lambda *parts: np.concatenate(parts)[:count], *(s.verdict for s in states)
+    )
+    history = side_by_side(
+        [jax.tree.map(lambda *parts: np.concatenate(parts), *log) for log in logs]
+    )
     return Outcome(verdict, pick(history, np.s_[:, :count]))
 
 
@@ -121,7 +134,9 @@ def advance(
     if task.batch_size is None:
         walk = functools.partial(steps.on_all_rows, rows)
     else:
-        walk = rows.walk if isinstance(rows, Buffered) else functools.partial(steps.on_batches, rows)
+        walk = (
+            rows.walk if isinstance(rows, Buffered) else functools.partial(steps.on_batches, rows)
+        )
 
     def measure(walker: Walker) -> Walker:
         return Walker(*walker[:2], *training_loss(rows, task, walker.theta * task.free))
@@ -135,7 +150,7 @@ def advance(
         if validation is not None:
             theta = walker.theta * task.free
             held_out = loop.branch(
-                is_due, lambda _: validation.sum(losses, task.validation, theta), held_out
+                is_due, lambda _: validation.sum(mean_losses, task.validation, theta), held_out
             )
         state = state._replace(step=until, walker=walker)
         return *_record(task, lanes, state, held_out, log, written), written + is_due
@@ -164,7 +179,9 @@ def _record(
 ) -> tuple[State, Entry]:
     """Judge and log each lane, if an evaluation is due."""
     step, due, walker, old = state
-    verdict = jax.vmap(functools.partial(stopping.judge, task, step))(old, walker, lanes.alpha, held_out)
+    verdict = jax.vmap(functools.partial(stopping.judge, task, step))(
+        old, walker, lanes.alpha, held_out
+    )
     live = jnp.where(old.status == RUNNING, 1, jnp.nan).astype(held_out.dtype)
     entry = Entry(
         step=jnp.where(old.status == RUNNING, step, -1),

@@ -15,7 +15,7 @@ from jaxreg.descent.task import Lanes, Quadratic, Task
 from jaxreg.model.features import Features, Layout
 from jaxreg.model.losses import SQUARED_ERROR
 from jaxreg.model.status import Status
-from jaxreg.rows import resident
+from jaxreg.rows import resident, scales
 from jaxreg.rows.fold import Chunked, Rows, total_count
 from jaxreg.rows.moments import Moments, Spec, measure
 from jaxreg.rows.objective import Objective, mean_loss
@@ -59,7 +59,9 @@ class BadDataError(Exception):
     """A sum over the training (0) or the validation (1) rows was invalid."""
 
 
-def solve(data: tuple[Rows, Rows | None], settings: Settings, numbers: Numbers, devices: Any = ()) -> Result:
+def solve(
+    data: tuple[Rows, Rows | None], settings: Settings, numbers: Numbers, devices: Any = ()
+) -> Result:
     (rows, validation), spec = data, settings.spec
     moments = measure(rows, spec, "full" if _wants_gram(rows, settings) else "none")
     held = None if validation is None else measure(validation, _plain(spec), "none")
@@ -72,8 +74,10 @@ def solve(data: tuple[Rows, Rows | None], settings: Settings, numbers: Numbers, 
     features = moments.features if spec.standardize else Features.identity(spec.layout, rows.dtype)
     objective = Objective(spec.loss, features, moments.weight)
     # As in the textbook, a constant column of features as given has a gradient like any other.
-    free = (moments.free | ((moments.unit > 0) & (not spec.standardize))).astype(rows.dtype)[:, None]
-    around = defaults.neutral(rows, objective, moments)
+    free = (moments.free | ((moments.unit > 0) & (not spec.standardize))).astype(rows.dtype)[
+        :, None
+    ]
+    around = scales.neutral(rows, objective, moments)
     baseline = xp.zeros((), rows.dtype)
     if numbers.start is None:
         theta = defaults.random_start(numbers.key, objective, moments, around)
@@ -86,7 +90,7 @@ def solve(data: tuple[Rows, Rows | None], settings: Settings, numbers: Numbers, 
     lengthens &= not tracing()
     stiffness = None
     if settings.derives_rate or lengthens:
-        stiffness = defaults.stiffness(rows, objective, free, count, around)
+        stiffness = scales.stiffness(rows, objective, free, count, around)
     uses_moments = moments.gram is not None and _is_quadratic(rows, spec)
     task = Task(
         objective=objective,
@@ -122,7 +126,9 @@ def solve(data: tuple[Rows, Rows | None], settings: Settings, numbers: Numbers, 
         workers = rows.workers if isinstance(rows, Chunked) else None
         outcomes.append(_run(placed, plan, lanes, theta * free, settings, workers, devices))
     verdict = jax.tree.map(lambda *parts: xp.concatenate(parts), *(o.verdict for o in outcomes))
-    return Result(features, Outcome(verdict, driver.side_by_side([o.history for o in outcomes])), valid)
+    return Result(
+        features, Outcome(verdict, driver.side_by_side([o.history for o in outcomes])), valid
+    )
 
 
 def _is_quadratic(rows: Rows, spec: Spec) -> bool:
@@ -150,7 +156,7 @@ def _plan(
     settings: Settings,
     numbers: Numbers,
     size: int | None,
-    stiffness: defaults.Stiffness | None,
+    stiffness: scales.Stiffness | None,
     moments: Moments | None,
 ) -> Task:
     """The task for one batch size. With `moments`, a slow problem gets more epochs."""
@@ -179,7 +185,9 @@ def _plan(
         raise ValueError(f"epochs={epochs:,} makes {steps:,} steps, above the limit of {most:,}")
     all_schedules = (schedules.constant(), schedules.linear_decay(steps, calm), *numbers.schedules)
     eval_every = min(settings.eval_every or per_epoch, steps)
-    return replace(task, schedules=all_schedules, steps=steps, eval_every=eval_every, batch_size=size)
+    return replace(
+        task, schedules=all_schedules, steps=steps, eval_every=eval_every, batch_size=size
+    )
 
 
 def _evaluations(task: Task) -> int:
@@ -213,7 +221,13 @@ def _run(
         if isinstance(rows, Chunked) and task.batch_size:
             rows = Buffered(rows, task.batch_size)
         return driver.run(
-            (rows, data[1]), task, lanes._replace(rate=rate), theta, _evaluations(task), workers, devices
+            (rows, data[1]),
+            task,
+            lanes._replace(rate=rate),
+            theta,
+            _evaluations(task),
+            workers,
+            devices,
         )
 
     def too_fast(outcome: Outcome) -> Array:
@@ -226,4 +240,6 @@ def _run(
     first = attempt(lanes.rate)
     if not settings.derives_rate or loss is SQUARED_ERROR or loss.classifies:
         return first
-    return loop.repeat(retry, (first, lanes.rate, 0), lambda s: too_fast(s[0]).any() & (s[2] < RETRIES))[0]
+    return loop.repeat(
+        retry, (first, lanes.rate, 0), lambda s: too_fast(s[0]).any() & (s[2] < RETRIES)
+    )[0]

@@ -62,4 +62,6 @@ def judge(
     status = jnp.select([diverged, stops], [Status.DIVERGED, Status.OK], RUNNING)
     kept = select(improved | diverged, (theta, score, norm), old[:3])
     new = Verdict(*kept, step, strikes, first, status)
-    return jax.tree.map(lambda a, b: jnp.where(old.status == RUNNING, a, b).astype(b.dtype), new, old)
+    return jax.tree.map(
+        lambda a, b: jnp.where(old.status == RUNNING, a, b).astype(b.dtype), new, old
+    )

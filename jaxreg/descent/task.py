@@ -15,7 +15,7 @@ from jaxreg.arrays import Array, Tree, dot, static
 from jaxreg.model.features import Features
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.moments import Moments
-from jaxreg.rows.objective import Objective, derivatives, mean_loss
+from jaxreg.rows.objective import Objective, derivatives
 
 
 class Lanes(NamedTuple):
@@ -92,10 +92,6 @@ def training_loss(rows: Any, task: Task, thetas: Array) -> tuple[Array, Array]:
     if task.quadratic is None:
         return rows.sum(_losses_and_gradients, task.objective, thetas)
     return _from_moments(task.quadratic, thetas)
-
-
-def losses(block: Block, objective: Objective, thetas: Array) -> Array:
-    return jax.vmap(mean_loss, (None, None, 0))(block, objective, thetas)
 
 
 def _losses_and_gradients(block: Block, objective: Objective, thetas: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, epsilon
-from jaxreg.model.features import Features, Scaling
+from jaxreg.model.features import Features
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import Dense, terms
 from jaxreg.rows.fold import Chunked
@@ -29,12 +29,7 @@ def is_worthwhile(
     entries = (rows.count or 0) * theta.size
     if rows.dtype != np.float64 or rows.collective or entries > MOST_ENTRIES:
         return False
-    # With every shift negative, nothing cancels in the conversion, so it bounds the error.
-    inner, outer = (
-        s and Scaling(-abs(s.shift), s.scale)
-        for s in (moments.features.inner, moments.features.outer)
-    )
-    features = Features(inner, outer, moments.features.layout)  # pyright: ignore
+    features = moments.features.magnifying()
     size = abs(theta[:-1]).max(axis=0, initial=0) + moments.target.scale * condition**0.5
     error = features.convert(epsilon(theta) * (abs(theta) + size) * moments.free[:, None])
     return bool((error > ERROR_PER_ENTRY * max(entries, 100) * abs(raw)).any())

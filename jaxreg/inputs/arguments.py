@@ -18,7 +18,9 @@ MOST_PARAMETERS = 2**25
 def whole_number(name: str, value: Any, least: int) -> int:
     if is_tracer(value):
         raise ValueError(f"{name} sets a shape and cannot be traced; make it a static argument")
-    is_whole = isinstance(value, int) or (not np.ndim(value) and np.asarray(value).dtype.kind in "iu")
+    is_whole = isinstance(value, int) or (
+        not np.ndim(value) and np.asarray(value).dtype.kind in "iu"
+    )
     if isinstance(value, bool) or not is_whole:
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     if value < least:

@@ -2,15 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, Tree, is_tracer, tracing
+from jaxreg.arrays import Array, tracing
 from jaxreg.inputs import encoding, precision, survey
 from jaxreg.inputs.raw import Raw, parse
 from jaxreg.inputs.stream import Reader, Stream
@@ -29,6 +27,8 @@ from jaxreg.rows.stream import StreamRows
 from jaxreg.rows.workers import Workers
 
 T = TypeVar("T")
+
+NO_WEIGHT = "sample_weight is zero for every row; give some row a positive weight"
 
 
 class Origin(NamedTuple):
@@ -77,9 +77,11 @@ class Data(NamedTuple):
 
         encoding.raise_fault(pieces(), self.schema, loss or None)
         if not any(processes.share(weighed) if self.rows.collective else [weighed]):
-            raise ValueError("sample_weight is zero for every row; give some row a positive weight")
+            raise ValueError(NO_WEIGHT)
         if part:
-            raise ValueError(f"{part} has no row of positive sample_weight; split the rows otherwise")
+            raise ValueError(
+                f"{part} has no row of positive sample_weight; split the rows otherwise"
+            )
         raise ValueError(
             f"X, y or sample_weight is too large to compute with in {self.rows.dtype}; rescale it"
         )
@@ -110,6 +112,8 @@ class Call:
     def learn(self, X: Any, y: Any, weight: Any, asked: Request, *, centre: bool) -> Data:
         """Data to fit. `centre` says that the model is the same wherever the origin is."""
         first, lots = self._open(X, y, weight)
+        if first and not (lots or self.collective or first.live is None or first.live.any()):
+            raise ValueError(NO_WEIGHT)
         found = None if first is None else survey.survey(first, asked)
         if isinstance(lots, Reader) and found and survey.needs_all_rows(found, asked):
             surveys = (survey.survey(raw, asked, found) for raw in self._counted(lots))
@@ -122,7 +126,13 @@ class Call:
         return self._load(first, lots, survey.conclude(found, asked), centre)
 
     def read(
-        self, schema: Schema, X: Any, y: Any, weight: Any, origin: Origin | None = None
+        self,
+        schema: Schema,
+        X: Any,
+        y: Any,
+        weight: Any,
+        origin: Origin | None = None,
+        centre: bool = True,
     ) -> Data:
         """Data for a model that exists, or whose training data have this `origin`."""
         first, lots = self._open(X, y, weight)
@@ -130,7 +140,7 @@ class Call:
             raise ValueError("X has no rows; it must not be empty")
         if first is not None and first.y is None:
             raise ValueError("y is missing; pass the targets, or the name of a column of X")
-        return self._load(first, lots, schema, True, origin)
+        return self._load(first, lots, schema, centre, origin)
 
     def read_features(self, schema: Schema, X: Any) -> Data:
         if isinstance(X, Stream):

@@ -37,6 +37,13 @@ def occurring(y: np.ndarray | Column, live: np.ndarray | None) -> np.ndarray:
     return found[found == found]
 
 
+def factorize(y: np.ndarray | Column) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, and each row's position among them: −1 if it is missing."""
+    y = y if isinstance(y, Column) else np.asarray(y)
+    distinct = occurring(y, None)
+    return distinct, encode(y, Labels.of(distinct), None, "", strict=False)
+
+
 def union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype.kind != b.dtype.kind:
         return _sorted([*a.tolist(), *b.tolist()])
@@ -84,9 +91,9 @@ def encode(
     compact = _compact(y)
     if isinstance(compact, tuple):
         position = {label: index for index, label in enumerate(labels.values)}
-        index = np.array([*(position.get(label, -1) for label in compact[0]), -1], np.int16)[
-            compact[1]
-        ]
+        index = np.array(
+            [*(position.get(label, -1) for label in compact[0]), -1], _index_dtype(classes)
+        )[compact[1]]
     else:
         index = _positions(compact, classes)
     if strict and index.min(initial=0) < 0:
@@ -136,11 +143,15 @@ def _is_missing(label: Any) -> bool:
 def _positions(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if len(classes) > FEW_CLASSES and y.dtype.kind == classes.dtype.kind:
         index = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-        return np.where(classes[index] == y, index, -1).astype(np.int16)
+        return np.where(classes[index] == y, index, -1).astype(_index_dtype(classes))
     index = np.full(y.shape, -1, np.int16)
     for position, label in enumerate(classes):
         index += (y == label) * np.int16(position + 1)
     return index
+
+
+def _index_dtype(classes: np.ndarray) -> type:
+    return np.int16 if len(classes) < 2**15 else np.int32
 
 
 def _sorted(labels: list[Any]) -> np.ndarray:

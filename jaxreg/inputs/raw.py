@@ -37,8 +37,8 @@ def parse(X: Any, y: Any, weight: Any, where: str = "", keep_on_device: bool = F
     elif isinstance(y, str):
         raise ValueError(f"y={y!r} names a column, but X is not a table; pass the values as y")
     X = _matrix(X) if frame is None else frame
-    y = None if y is None else _target(y)
-    weight = None if weight is None else numbers("sample_weight", _target(weight, "sample_weight"))
+    y = None if y is None else per_row(y)
+    weight = None if weight is None else numbers("sample_weight", per_row(weight, "sample_weight"))
 
     m = X.shape[0]
     if y is not None and (len(y.shape) not in (1, 2) or y.shape[0] != m or 0 in y.shape[1:]):
@@ -61,7 +61,7 @@ def parse(X: Any, y: Any, weight: Any, where: str = "", keep_on_device: bool = F
 
 def dense_matrix(X: Any) -> Array:
     """X alone, as one array of numbers."""
-    if (frame := tables.as_frame(X)) is not None:
+    if (frame := X if isinstance(X, Frame) else tables.as_frame(X)) is not None:
         return np.stack([column.numbers("X") for column in frame.columns.values()], axis=1)
     return _matrix(X.toarray() if is_sparse(X) else X)
 
@@ -124,7 +124,8 @@ def _matrix(X: Any) -> Any:
     return matrix
 
 
-def _target(y: Any, name: str = "y") -> Array | Column:
+def per_row(y: Any, name: str = "y") -> Array | Column:
+    """An argument with an entry for each row, of any type."""
     if isinstance(y, Column | np.ndarray) and not np.ma.isMaskedArray(y):
         return y if isinstance(y, Column) else np.asarray(y)
     if (column := tables.as_column(y)) is not None:

@@ -116,7 +116,7 @@ class Frame:
 
 
 def as_frame(X: Any) -> Frame | None:
-    if not _from_a_table_library(X):
+    if not is_table(X):
         return None
     if (column := as_column(X)) is not None:
         return Frame({column.name: column}, column.shape[0])
@@ -132,7 +132,7 @@ def as_frame(X: Any) -> Frame | None:
 
 
 def as_column(values: Any) -> Column | None:
-    if not _from_a_table_library(values):
+    if not is_table(values):
         return None
     series = nw.from_native(values, allow_series=True, pass_through=True)
     if not isinstance(series, nw.Series):
@@ -178,5 +178,6 @@ def _names(X: Any) -> Any:
     return X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ())
 
 
-def _from_a_table_library(value: Any) -> bool:
+def is_table(value: Any) -> bool:
+    """Whether it is a table or a column from one of the libraries."""
     return any(kind.__module__.startswith(LIBRARIES) for kind in type(value).__mro__)

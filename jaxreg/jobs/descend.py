@@ -72,7 +72,12 @@ def grid(batch_sizes: Sequence[Any], rates: Any, alphas: Array) -> Grid:
 
 
 def runs(
-    call: Call, data: Data, asked: Request, axes: Grid, options: Options, devices: Sequence[Any] = ()
+    call: Call,
+    data: Data,
+    asked: Request,
+    axes: Grid,
+    options: Options,
+    devices: Sequence[Any] = (),
 ) -> tuple[Run, Array]:
     """The stack of all lanes, still on the host if the call is concrete; and each one's score."""
     lanes, schedules = _lanes(call, axes)
@@ -130,10 +135,14 @@ def _lanes(call: Call, axes: Grid) -> tuple[Lanes, tuple[Any, ...]]:
                 schedules.append(update.as_pytree(rate))
             elif rate is None:
                 which[index] = DERIVED
-        factors = [rate if kind == CONSTANT else 1.0 for rate, kind in zip(rates, which, strict=True)]
+        factors = [
+            rate if kind == CONSTANT else 1.0 for rate, kind in zip(rates, which, strict=True)
+        ]
         rates = namespace(*factors).asarray(factors)
     rate, alpha = np.indices((len(rates), len(axes.alphas))).reshape(2, -1)
-    lanes = Lanes(axes.alphas[alpha].astype(call.dtype), rates[rate].astype(call.dtype), which[rate])
+    lanes = Lanes(
+        axes.alphas[alpha].astype(call.dtype), rates[rate].astype(call.dtype), which[rate]
+    )
     return lanes, tuple(schedules)
 
 
@@ -156,13 +165,17 @@ def _assemble(
     xp = namespace(verdict.status)
     lanes = pick(lanes, np.arange(len(verdict.status)) % len(lanes.alpha))
     allowed = valid.all() & (lanes.alpha >= 0) & (lanes.rate >= 0)
-    status = xp.where(allowed & xp.isfinite(lanes.alpha + lanes.rate), verdict.status, Status.BAD_INPUT)
+    status = xp.where(
+        allowed & xp.isfinite(lanes.alpha + lanes.rate), verdict.status, Status.BAD_INPUT
+    )
     model = assemble.model(call, data, features, verdict.theta, status, 0 * status - 1, lanes.alpha)
 
     log = jax.tree.map(lambda values: values.swapaxes(0, 1), log)
     restored, thetas = assemble.restore(call, data, features, log.theta)
     raw = restored.convert(thetas)
-    history = History(*log[:4], *assemble.coefficients(data.schema, raw - assemble.idle_level(data, raw)))
+    history = History(
+        *log[:4], *assemble.coefficients(data.schema, raw - assemble.idle_level(data, raw))
+    )
     if rate_unknown:
         history = replace(history, learning_rate=np.nan * history.learning_rate)
     score = xp.where((status == Status.OK) & ~xp.isnan(verdict.score), verdict.score, xp.inf)

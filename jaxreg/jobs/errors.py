@@ -64,7 +64,9 @@ def divergence(run: Any, standardized: bool, lanes: int = 1) -> FitError:
     losses, rate = np.asarray(run.history.train_loss), float(run.history.learning_rate[0])
     which = f"all {lanes} lanes diverged; in the first," if lanes > 1 else "the run diverged:"
     advice = "use a smaller learning_rate"
-    advice += f" than {rate:.3g}, or None to derive one" if np.isfinite(rate) else " in the optimizer"
+    advice += (
+        f" than {rate:.3g}, or None to derive one" if np.isfinite(rate) else " in the optimizer"
+    )
     advice += "" if standardized else ", or standardize=True"
     return FitError(
         f"{which} the training loss went from {losses[0]:.3g} to {losses[-1]:.3g} in "

@@ -16,8 +16,9 @@ from jaxreg.model.losses import Loss
 from jaxreg.model.model import Model
 from jaxreg.rows import processes
 from jaxreg.rows.chunk import Block
-from jaxreg.rows.fold import Chunked, Rows
+from jaxreg.rows.fold import Chunked, Rows, total_count
 from jaxreg.rows.mesh import transformed
+from jaxreg.rows.objective import Objective, mean_losses
 
 
 def evaluate(
@@ -42,6 +43,16 @@ def evaluate(
         )
         scores = call.deliver(scores)
         return {name: value[()] if call.on_host else value for name, value in scores.items()}
+
+
+def losses_at(model: Model, X: Any, y: Any, parameters: np.ndarray) -> np.ndarray:
+    """The mean loss at each of many `(terms + 1, k)` raw parameters of this kind of model."""
+    schema = model.schema
+    with door.enter(X, y) as call:
+        rows = call.read(schema, X, y, None, centre=False).rows
+        features, count = Features.identity(schema.layout, call.dtype), total_count(rows)
+        objective = Objective(schema.resolved_loss(), features, np.asarray(count, call.dtype))
+        return rows.sum(mean_losses, objective, parameters.astype(call.dtype))
 
 
 def _score(call: Call, data: Data, model: Model, loss: Loss) -> dict[str, Array]:

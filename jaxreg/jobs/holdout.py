@@ -40,7 +40,11 @@ def split(call: Call, data: Data, validation: Any, key: Array) -> Split:
         with _in_validation():
             given = call.read(data.schema, *(*validation, None)[:3], data.origin)
         return Split((data.rows, given.rows), data, given)
-    if is_tracer(validation) or not isinstance(validation, float | np.floating) or not 0 < validation < 1:
+    if (
+        is_tracer(validation)
+        or not isinstance(validation, float | np.floating)
+        or not 0 < validation < 1
+    ):
         raise ValueError(
             "validation must be (X, y), (X, y, weights) or a fraction between 0 and 1 that is "
             f"not traced, not {validation!r}"
@@ -55,7 +59,9 @@ def split(call: Call, data: Data, validation: Any, key: Array) -> Split:
     key = sampling.fold_in(key, sampling.FOR_SPLIT)
 
     def side(size: int, is_held: bool) -> Rows:
-        return _choose(data.rows, size, lambda rows: (sampling.permute(rows, count, key) < held) == is_held)
+        return _choose(
+            data.rows, size, lambda rows: (sampling.permute(rows, count, key) < held) == is_held
+        )
 
     return Split((side(count - held, False), side(held, True)), data)
 

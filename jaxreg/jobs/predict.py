@@ -102,7 +102,7 @@ def _predict(model: Model, X: Any, kind: Kind) -> Array:
             output = outputs(call, data, model)
             if not call.traced and not np.isfinite(output).all():
                 explain(data, model)
-            result = _finish(output, loss, kind)
+            result = finish(output, loss, kind)
             has_targets = schema.target_shape and not loss.has_idle_level
             has_axis = has_targets or (kind == "raw" and schema.target_shape)
             return result if has_axis else result[:, 0]
@@ -119,16 +119,12 @@ def _predict(model: Model, X: Any, kind: Kind) -> Array:
         return result if call.on_host else call.deliver(result)
 
 
-def _finish(output: Array, loss: Loss, kind: Kind) -> Array:
+def finish(output: Array, loss: Loss, kind: Kind) -> Array:
     if kind == "probabilities":
         return probabilities(loss, output)
-    return (
-        output
-        if kind == "raw"
-        else loss.mean(output)
-        if kind == "mean"
-        else class_index(loss, output)
-    )
+    if kind == "class":
+        return class_index(loss, output)
+    return loss.mean(output) if kind == "mean" else output
 
 
 def explain(data: Data, model: Model) -> None:

@@ -127,7 +127,9 @@ def sweep(
     ['OK', 'OK', 'DIVERGED', 'OK', 'OK', 'DIVERGED']
     """
     if isinstance(X, Stream):
-        raise ValueError("sweep needs its rows in memory; call train on the stream for each setting")
+        raise ValueError(
+            "sweep needs its rows in memory; call train on the stream for each setting"
+        )
     alphas = arguments.amount("alpha", alpha, ndim=1)
     if len(alphas) > 1 and validation is None:
         raise ValueError(

@@ -69,6 +69,11 @@ class Features:
         distance = namespace(distance).pad(distance, (0, self.layout.indicators))
         return replace(self, outer=self.outer._replace(shift=self.outer.shift + distance))
 
+    def magnifying(self) -> Self:
+        """Features whose `convert` cancels nothing, and so bounds the rounding of this one's."""
+        inner, outer = (s and Scaling(-abs(s.shift), s.scale) for s in (self.inner, self.outer))
+        return replace(self, inner=inner, outer=outer)
+
     def recentre(self, theta: Array, to: "Features") -> Array:
         """`convert`, for features that differ only in their outer shift."""
         moved = _weigh((to.outer.shift - self.outer.shift) / self.outer.scale, theta[..., :-1, :])

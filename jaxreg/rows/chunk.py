@@ -53,6 +53,10 @@ class Block(NamedTuple):
     value: Array | None
     base: Array | None  # added to each sparse column in every row
 
+    def all_live(self) -> "Block":
+        """For results by row, which rows of weight 0 get too."""
+        return self._replace(live=jnp.ones_like(self.live))
+
     def total(self, values: Array) -> Array:
         """Σ wᵢ·valuesᵢ over the rows."""
         return self.weigh(values).sum(axis=0)

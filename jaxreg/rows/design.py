@@ -137,7 +137,9 @@ class Sparse(NamedTuple):
     def masked(self, free: Array) -> "Sparse":
         split = self.dense.columns.shape[1]
         scale = jnp.where(free[split:-1] > 0, self.scale, jnp.inf)
-        return self._replace(dense=Dense(self.dense.columns * free[:split]), scale=scale, ones=free[-1])
+        return self._replace(
+            dense=Dense(self.dense.columns * free[:split]), scale=scale, ones=free[-1]
+        )
 
     def rows(self, cut: Callable[[Array], Array]) -> "Sparse":
         index, value, live = map(cut, (self.index, self.value, self.live))

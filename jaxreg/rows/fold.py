@@ -90,6 +90,10 @@ class Chunked:
             parts[which].append(part[:count])
         return [np.concatenate(part) for part in parts]
 
+    def subset(self, rows: np.ndarray) -> "Chunked":
+        """These rows, given as sorted numbers, for many passes."""
+        return Subset(self, rows)
+
     def sample(self) -> Block:
         """A few rows on the host, the first of positive weight if any row has it."""
         found = None

@@ -47,6 +47,10 @@ def mean_loss(block: Block, objective: Objective, theta: Array) -> Array:
     return block.total(objective.loss.per_row(output, y)) / objective.weight
 
 
+def mean_losses(block: Block, objective: Objective, thetas: Array) -> Array:
+    return jax.vmap(mean_loss, (None, None, 0))(block, objective, thetas)
+
+
 def derivatives(
     block: Block, objective: Objective, theta: Array, *, hessian: Products = "none"
 ) -> Derivatives:

@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
+import jax
 import numpy as np
 
 T = TypeVar("T")
@@ -25,6 +26,11 @@ def share(value: T) -> list[T]:
         if isinstance(other, _Failure):
             raise ElsewhereError(f"on process {process}: {other.message}")
     return values
+
+
+def count_before(count: int) -> int:
+    """The sum of the counts of the processes before this one."""
+    return sum(share(count)[: jax.process_index()])
 
 
 @contextlib.contextmanager

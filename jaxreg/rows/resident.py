@@ -29,7 +29,9 @@ def fits(rows: Rows) -> bool:
     if isinstance(rows, Chunk | ShardRows):
         return True
     if not isinstance(rows, HostRows):
-        return not (rows.collective or rows.form.is_matrix) and (rows.count or 0) <= _buffer_rows(rows)
+        return not (rows.collective or rows.form.is_matrix) and (rows.count or 0) <= _buffer_rows(
+            rows
+        )
     X = rows.piece.X
     if rows.form.is_matrix:  # every row is padded to the longest
         return len(rows) * np.diff(X.indptr).max() <= max(8 * X.nnz, BUFFER_ENTRIES)
@@ -48,7 +50,9 @@ def place(sources: tuple[Rows | None, ...]) -> tuple[Any, ...]:
         if isinstance(rows, Subset):
             edges = np.cumsum([0, *(int(chunk.count) for chunk in chunks)])
             parts = np.split(rows.rows, np.searchsorted(rows.rows, edges[1:-1]))
-            chunks = [c.only(part - edge) for c, part, edge in zip(chunks, parts, edges, strict=False)]
+            chunks = [
+                c.only(part - edge) for c, part, edge in zip(chunks, parts, edges, strict=False)
+            ]
         if isinstance(source, ShardRows):
             return _on_devices(source, chunks)
         return jax.device_put(chunks[0])
@@ -69,8 +73,13 @@ def buffers(rows: Chunked, batch_size: int) -> Iterator[tuple[Resident, int]]:
     capacity = max(_buffer_rows(rows) // batch_size, 1) * batch_size
     while True:
         chunks = map(_plain, recut(rows.pieces(), rows.blank(), capacity, rows.form))
-        for chunk, count in _together(chunks) if rows.collective else ((c, c.count) for c in chunks):
-            yield jax.device_put(chunk) if isinstance(chunk, Chunk) else chunk, -(-count // batch_size)
+        for chunk, count in (
+            _together(chunks) if rows.collective else ((c, c.count) for c in chunks)
+        ):
+            yield (
+                jax.device_put(chunk) if isinstance(chunk, Chunk) else chunk,
+                -(-count // batch_size),
+            )
             del chunk
 
 
@@ -100,7 +109,9 @@ def _chunks(rows: Chunked) -> list[Chunk]:
     step = -(-count // THREADS)
 
     def fill(start: int) -> None:
-        for window, values in zip(copy, packing.rows_of(piece, slice(start, start + step)), strict=True):
+        for window, values in zip(
+            copy, packing.rows_of(piece, slice(start, start + step)), strict=True
+        ):
             if window is not None:
                 packing.write(window, start, values)
 
