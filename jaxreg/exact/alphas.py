@@ -33,6 +33,6 @@ def grid(rows: Rows, moments: Moments, spec: Spec, l1_ratio: float) -> np.ndarra
             curvature = stiffness(rows, objective, free, moments.rows, around, 1).curvature or 1.0
         highest = 100 * curvature * (spread**2).sum()
         lowest = (1e-7 if squared and tall else 1e-3) * curvature * spread.min() ** 2 / moments.rows
-    per_decade = 2 * (1 + squared) * (1 + spec.has_l1)
+    per_decade = (3 + squared) * (1 + spec.has_l1)
     count = int(np.clip(per_decade * np.log10(highest / lowest), 10, 100))
     return np.geomspace(lowest, highest, count)

@@ -30,7 +30,7 @@ def by_normal_equation(
 
     kept = xp.where(penalty.alpha > 0, -1, moments.free.sum(dtype=int))
     solution = finish(moments, *loop.branch(doubtful, by_qr, (estimate.theta, kept)))
-    if not isinstance(rows, Chunked) or len(ridges) > 1:
+    if not isinstance(rows, Chunked) or len(ridges) > 1 or rows.dtype != np.float64:
         return solution
     theta, raw = solution.theta[0], moments.features.convert(solution.theta[0])
     condition = estimate.condition[0] if factor is None else 1e16

@@ -27,7 +27,7 @@ def is_worthwhile(
 ) -> bool:
     """Whether the data are few and some raw coefficient may have lost several digits."""
     entries = (rows.count or 0) * theta.size
-    if rows.dtype != np.float64 or rows.collective or entries > MOST_ENTRIES:
+    if rows.collective or entries > MOST_ENTRIES:
         return False
     features = moments.features.magnifying()
     size = abs(theta[:-1]).max(axis=0, initial=0) + moments.target.scale * condition**0.5

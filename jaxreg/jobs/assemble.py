@@ -5,7 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, is_tracer, namespace
+from jaxreg.arrays import Array, epsilon, is_tracer, namespace
 from jaxreg.inputs import precision
 from jaxreg.inputs.door import Call, Data
 from jaxreg.inputs.survey import Request
@@ -67,8 +67,10 @@ def model(
     raw = restored.convert(theta) if raw is None else raw
     if data.schema.intercept and data.schema.resolved_loss().has_idle_level:
         level = idle_level(data, raw)
-        # Narrowed data could not bear that level in its centred form.
-        raw, theta = raw - level, theta - level if data.origin.X is None else theta
+        # The centred form takes it only if it is more than rounding, and costs few digits.
+        real = abs(level) > epsilon(raw) ** 0.5 * abs(raw[..., -1:, :]).max(axis=-1, keepdims=True)
+        harmless = abs(level) < epsilon(raw) ** -0.4
+        raw, theta = raw - level, theta - level * (real & harmless)
     features, origin = (restored, None) if call.on_host else (features, data.origin.X)
     if leading:
         features, origin = jax.tree.map(

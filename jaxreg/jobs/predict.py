@@ -79,8 +79,10 @@ def outputs(call: Call, data: Data, model: Model) -> Array:
     if call.traced:
         return transformed(_all_outputs, rows, None, features, theta, by_row=True)
     if isinstance(rows, HostRows) and len(rows) * theta.size <= FEW_ENTRIES:
-        return block_outputs(rows.as_block(), features, theta)
-    return rows.map(block_outputs, features, theta)
+        output = block_outputs(rows.as_block(), features, theta)
+    else:
+        output = rows.map(block_outputs, features, theta)
+    return output if data.origin.y is None else output + data.origin.y
 
 
 def block_outputs(block: Block, features: Features, theta: Array) -> Array:
@@ -96,9 +98,12 @@ def _predict(model: Model, X: Any, kind: Kind) -> Array:
     model, schema = assemble.concrete(model), model.schema
     loss = SQUARED_ERROR if schema.loss is None else schema.resolved_loss()
     with door.enter(X) as call:
-        data = call.read_features(schema, X)
+        given = call.read_features(schema, X)
 
         def one(model: Model) -> Array:
+            data = given
+            if call.on_host and call.dtype != np.float64:  # add a large intercept on the host
+                data = data._replace(origin=data.origin._replace(y=model.theta[-1].astype(float)))
             output = outputs(call, data, model)
             if not call.traced and not np.isfinite(output).all():
                 explain(data, model)
@@ -114,8 +119,8 @@ def _predict(model: Model, X: Any, kind: Kind) -> Array:
             result = namespace(result).asarray(model.classes)[result]
         elif call.on_host:
             result = result.astype(np.float64, copy=False)
-        if isinstance(data.rows, ShardRows) and not np.ndim(model.status):
-            return data.rows.piece.X.spread(result)
+        if isinstance(given.rows, ShardRows) and not np.ndim(model.status):
+            return given.rows.piece.X.spread(result)
         return result if call.on_host else call.deliver(result)
 
 

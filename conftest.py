@@ -3,8 +3,12 @@ from pathlib import Path
 
 import jax
 import matplotlib
+import numpy as np
+import optax
 import pytest
 from hypothesis import settings
+
+import jaxreg
 
 matplotlib.use("Agg")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -30,3 +34,11 @@ def release_programs():
     """Each compiled program maps memory, and a process may map only so many regions."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def docstring_examples(request, doctest_namespace):
+    """The names that the examples in docstrings use, and a folder for the files they write."""
+    if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace.update(jax=jax, jaxreg=jaxreg, np=np, optax=optax)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

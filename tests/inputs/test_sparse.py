@@ -1,0 +1,59 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import Ridge
+
+import jaxreg
+from tests.support import LOSSES, close, problem
+
+
+def thinned(loss, m, n, density):
+    X, y = problem(loss, m, n)
+    X *= np.random.default_rng(0).random(X.shape) < density
+    X[:, 0], X[:, 1] = 1e9 + np.arange(m) % 5, 0
+    return X, y
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((300, 5, 0.5), {"degree": 2, "alpha": 0.1}),
+        ((900, 100, 0.03), {"alpha": 0.01}),
+        ((900, 40, 0.3), {"alpha": 0.01, "l1_ratio": 1}),
+        ((40, 200, 0.1), {"alpha": 0.1}),
+    ],
+)
+def test_equals_dense(loss, shape, options):
+    X, y = thinned(loss, *shape)
+    options = options | {"loss": loss, "sample_weight": np.arange(len(y)) % 4}
+    dense, found = (jaxreg.fit(data, y, **options) for data in (X, sparse.csc_matrix(X)))
+    close(jaxreg.predict(found, sparse.coo_array(X), raw=True), jaxreg.predict(dense, X, raw=True), atol=1e-6)
+
+
+def test_other_jobs():
+    X, y = thinned("squared_error", 900, 100, 0.03)
+    for job in (
+        lambda X: jaxreg.cross_validate(X, y, alphas=[0.1, 1]).predictions,
+        lambda X: jaxreg.cross_validate(X, y, alphas=[0.1, 1], folds="loo").predictions,
+        lambda X: jaxreg.summary(jaxreg.fit(X, y), X, y, robust=True).stderr,
+    ):
+        close(job(sparse.csr_array(X)), job(X), rtol=1e-6)
+
+
+def test_a_large_matrix_stays_sparse():
+    X = sparse.random_array((20_000, 50_000), density=2e-4, rng=0, format="csr")
+    y = np.random.default_rng(0).normal(size=20_000)
+    tracemalloc.start()
+    model = jaxreg.fit(X, y, alpha=1e-4, standardize=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6
+    close(model.coef, Ridge(1.0, tol=1e-13).fit(X, y).coef_, atol=1e-7)
+
+
+def test_nan_is_named():
+    with pytest.raises(ValueError, match="column 1, first in row 2"):
+        jaxreg.fit(sparse.csr_array([[0, 1], [2, 0], [0, np.nan]]), [1, 2, 3])
