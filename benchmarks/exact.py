@@ -9,6 +9,8 @@ import jaxreg
 from benchmarks import problems
 from benchmarks.harness import Contest, case
 
+GROUP = "Exact fits"
+
 
 def contest(loss, X, y, alpha):
     return Contest(
@@ -83,7 +85,7 @@ for label, loss, shapes in [
     for m, n, target in shapes:
         for mixed in (False, True):
             case(
-                "fit",
+                GROUP,
                 f"{label} {m:,} × {n}{', mixed units' * mixed}",
                 target,
                 one_fit,
@@ -92,8 +94,8 @@ for label, loss, shapes in [
                 n,
                 mixed,
             )
-case("fit", "wide ridge 100 × 50,000", 2, one_fit, "squared_error", 100, 50_000, alpha=1.0)
+case(GROUP, "wide ridge 100 × 50,000", 2, one_fit, "squared_error", 100, 50_000, alpha=1.0)
 for classes in (10, 100):
-    case("fit", f"softmax probe 50,000 × 768, float32, {classes} classes", 2, probe, classes)
-case("fit", "10,000 ridge fits of 200 × 5 under vmap", 30, many_fits, "squared_error")
-case("fit", "10,000 logistic fits of 200 × 5 under vmap", 20, many_fits, "log_loss")
+    case(GROUP, f"softmax probe 50,000 × 768, float32, {classes} classes", 2, probe, classes)
+case(GROUP, "10,000 ridge fits of 200 × 5 under vmap", 30, many_fits, "squared_error")
+case(GROUP, "10,000 logistic fits of 200 × 5 under vmap", 20, many_fits, "log_loss")

@@ -35,7 +35,10 @@ def test_names_stay_text(ax, n):
 def test_many_features_show_predictions(ax):
     X, y = problem()
     model = jaxreg.fit(X, y)
-    close(plot.fit(model, X, y, ax=ax).collections[0].get_offsets(), np.c_[jaxreg.predict(model, X), y])
+    close(
+        plot.fit(model, X, y, ax=ax).collections[0].get_offsets(),
+        np.c_[jaxreg.predict(model, X), y],
+    )
 
 
 def test_history(ax):
@@ -47,7 +50,9 @@ def test_paths_lie_over_the_contours_of_the_loss(ax):
     x, y = problem(n=1, units=False)
     grid = jaxreg.sweep(x, y, learning_rate=[0.1, 0.01, 100], epochs=9)
     plot.paths(grid, x, y, ax=ax)
-    close(ax.lines[0].get_xydata(), np.c_[grid.runs[0].history.intercept, grid.runs[0].history.coef])
+    close(
+        ax.lines[0].get_xydata(), np.c_[grid.runs[0].history.intercept, grid.runs[0].history.coef]
+    )
     intercept, slope = ax.collections[0].get_paths()[5].vertices[0]
     close(np.mean((intercept + slope * x[:, 0] - y) ** 2), ax.collections[0].levels[5], rtol=0.01)
 

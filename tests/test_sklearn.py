@@ -21,7 +21,9 @@ def test_estimator_checks(estimator, check):
 def test_classifier_agrees_with_logistic_regression(loss):
     X, y = problem(loss)
     peer = LogisticRegression(C=1 / (200 * 1e-4), solver="newton-cholesky", tol=1e-12)
-    found, expected = (make_pipeline(StandardScaler(), last).fit(X, y) for last in (Classifier(), peer))
+    found, expected = (
+        make_pipeline(StandardScaler(), last).fit(X, y) for last in (Classifier(), peer)
+    )
     close(found.predict_proba(X), expected.predict_proba(X), atol=1e-8)
     close(found[-1].coef_, expected[-1].coef_, atol=1e-7)
 

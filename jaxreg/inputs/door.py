@@ -53,6 +53,7 @@ class Data(NamedTuple):
     schema: Schema
     origin: Origin
     storage_epsilon: float
+    target_name: str | None
 
     def place(self, model: Model) -> tuple[Features, Array]:
         """The model's features and parameters for these rows, in their dtype."""
@@ -75,7 +76,7 @@ class Data(NamedTuple):
                 weighed = weighed or piece.weight is None or np.asarray(piece.weight).any()
                 yield where, piece
 
-        encoding.raise_fault(pieces(), self.schema, loss or None)
+        encoding.raise_fault(pieces(), self.schema, loss or None, self.target_name)
         if not any(processes.share(weighed) if self.rows.collective else [weighed]):
             raise ValueError(NO_WEIGHT)
         if part:
@@ -200,6 +201,8 @@ class Call:
             raise ValueError("X has no rows on any process")
         form, origin, rounding = traits[0], origin or traits[1], traits[2]
 
+        name = first and getattr(first.y, "name", None)
+
         if lots is not None:
 
             def read() -> Iterator[tuple[str, Piece]]:
@@ -210,7 +213,7 @@ class Call:
 
             rows = StreamRows(read, _blank(schema, form), form, self.workers)
             rows.collective = self.collective
-            return Data(rows, schema, origin, rounding)
+            return Data(rows, schema, origin, rounding, name)
         assert piece is not None
         piece = origin.apply(piece, self.dtype)
         if self.traced:
@@ -219,7 +222,7 @@ class Call:
             rows = (ShardRows if isinstance(piece.X, Shards) else HostRows)(
                 piece, form, self.workers
             )
-        return Data(rows, schema, origin, rounding)
+        return Data(rows, schema, origin, rounding, name)
 
     def _traits(
         self, piece: Piece, schema: Schema, centre: bool

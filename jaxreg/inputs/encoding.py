@@ -64,7 +64,9 @@ def _targets(raw: Raw, schema: Schema) -> Any:
     return y
 
 
-def raise_fault(pieces: Iterable[tuple[str, Piece]], schema: Schema, loss: Loss | None) -> None:
+def raise_fault(
+    pieces: Iterable[tuple[str, Piece]], schema: Schema, loss: Loss | None, target_name: str | None
+) -> None:
     """Find the entry that made a sum invalid. Good data never pays for this search."""
     for where, (X, y, weight, *_) in pieces:
         live = None
@@ -85,7 +87,13 @@ def raise_fault(pieces: Iterable[tuple[str, Piece]], schema: Schema, loss: Loss 
         ):
             continue
         y = np.asarray(y, np.float64)
-        _check_finite("y", y, live, where, range(y.shape[1]) if y.shape[1] > 1 else None)
+        _check_finite(
+            "y",
+            y,
+            live,
+            where,
+            range(y.shape[1]) if y.shape[1] > 1 else target_name and [target_name],
+        )
         refused = ~loss.accepts(y).all(axis=1) & (True if live is None else live)
         if refused.any():
             row = np.argmax(refused)

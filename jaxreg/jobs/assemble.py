@@ -5,7 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, epsilon, is_tracer, namespace
+from jaxreg.arrays import Array, is_tracer, namespace
 from jaxreg.inputs import precision
 from jaxreg.inputs.door import Call, Data
 from jaxreg.inputs.survey import Request
@@ -68,8 +68,9 @@ def model(
     if data.schema.intercept and data.schema.resolved_loss().has_idle_level:
         level = idle_level(data, raw)
         # The centred form takes it only if it is more than rounding, and costs few digits.
-        real = abs(level) > epsilon(raw) ** 0.5 * abs(raw[..., -1:, :]).max(axis=-1, keepdims=True)
-        harmless = abs(level) < epsilon(raw) ** -0.4
+        eps = np.finfo(call.dtype).eps
+        real = abs(level) > eps**0.5 * abs(raw[..., -1:, :]).max(axis=-1, keepdims=True)
+        harmless = abs(level) < eps**-0.4
         raw, theta = raw - level, theta - level * (real & harmless)
     features, origin = (restored, None) if call.on_host else (features, data.origin.X)
     if leading:

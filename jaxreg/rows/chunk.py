@@ -114,6 +114,7 @@ class Chunk:
     used: Array | None = None  # how many rows hold data; None if all do
     order: Array | None = None  # if given, the chunk is these rows of the piece
     base: Array | None = None
+    devices: int = static(default=1)  # how many a traced chunk's rows are split over
 
     @property
     def capacity(self) -> int:

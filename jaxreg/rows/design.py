@@ -149,7 +149,7 @@ class Sparse(NamedTuple):
         gap = self.offset / self.scale
         entry = self.value / self.scale.at[self.index].get(mode="fill", fill_value=np.inf)
         sparse = (entry * (entry + 2 * gap[self.index])).sum(axis=1) + (gap**2).sum()
-        return self.dense.squared_norms() + sparse
+        return (self.dense.columns**2).sum(axis=1) + sparse + self.ones
 
     def powers(self, weight: Array) -> tuple[Array, Array]:
         # Entries and gaps are summed apart, so that a constant column comes to exactly 0.

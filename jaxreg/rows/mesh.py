@@ -1,7 +1,9 @@
 """Traced rows, which may be split over a mesh of devices."""
 
 import functools
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -28,12 +30,18 @@ def transformed(
     mesh = next((s.mesh for s in shardings if s.mesh.size > 1), None)
     if mesh is None:
         return _program(function, options)(rows, *args)
-    rows = jax.tree.map(Chunk.as_one_block, rows, is_leaf=lambda c: isinstance(c, Chunk))
+    rows = jax.tree.map(_on_mesh, rows, is_leaf=lambda c: isinstance(c, Chunk))
     if AxisType.Explicit not in mesh.axis_types:
         return _program(function, options)(rows, *args)
     out = NamedSharding(mesh, PartitionSpec(*tuple(shardings[0].spec)[:by_row]))
     with jax.sharding.use_abstract_mesh(mesh):
         return jax.sharding.auto_axes(_program(function, options), out_sharding=out)(rows, *args)
+
+
+def _on_mesh(chunk: Chunk) -> Chunk:
+    X = chunk.piece.X
+    devices = jax.typeof(X).sharding.mesh.size if isinstance(X, jax.Array) else 1
+    return replace(chunk.as_one_block(), devices=math.gcd(max(devices, 1), len(X)))
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from jaxreg.rows.chunk import Chunk, Piece, Window
 from jaxreg.rows.fold import Chunked, Rows, Subset
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.shards import ShardRows
-from jaxreg.rows.spread import Resident, spread
+from jaxreg.rows.spread import Resident, split, spread
 from jaxreg.rows.stream import recut
 from jaxreg.rows.workers import THREADS
 
@@ -43,6 +43,8 @@ def place(sources: tuple[Rows | None, ...]) -> tuple[Any, ...]:
     whole = functools.cache(_chunks)
 
     def one(rows: Rows | None) -> Any:
+        if isinstance(rows, Chunk) and rows.devices > 1:
+            return split(rows)
         if not isinstance(rows, Chunked) or not fits(rows):
             return rows
         source = rows.source if isinstance(rows, Subset) else rows

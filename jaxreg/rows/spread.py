@@ -14,7 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxreg.arrays import Array, Tree
-from jaxreg.rows.chunk import Block, Chunk
+from jaxreg.rows.chunk import Block, Chunk, Piece
 
 
 @jax.tree_util.register_dataclass
@@ -63,3 +63,22 @@ def spread(chunks: dict[Any, Chunk], devices: Sequence[Any]) -> Spread:
 
     counted = (replace(chunk, used=np.asarray(chunk.count)) for chunk in chunks.values())
     return Spread(jax.tree.map(join, *counted))
+
+
+def split(chunk: Chunk) -> Spread:
+    """A traced chunk, cut where its rows pass from one device to the next."""
+    rows, size = len(chunk.piece.X), len(chunk.piece.X) // chunk.devices
+    piece = jax.tree.map(lambda a: a.reshape(chunk.devices, size, a.shape[1]), chunk.piece)
+    chosen = (
+        jnp.ones(rows, bool)
+        if chunk.order is None
+        else jnp.zeros(rows, bool).at[chunk.order].set(True)
+    )
+
+    def part(piece: Piece, chosen: Array) -> Chunk:
+        order = None if chunk.order is None else jnp.flatnonzero(chosen, size=size)
+        return replace(
+            chunk, piece=piece, order=order, used=chosen.sum(), block_rows=size, devices=1
+        )
+
+    return Spread(jax.vmap(part)(piece, chosen.reshape(chunk.devices, size)))

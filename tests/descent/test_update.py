@@ -13,7 +13,9 @@ def test_a_step_is_the_formula(x64):
     X, y = problem(units=False)
     start, sgd = jaxreg.Params(np.ones(4), 0.5), optax.sgd(0.1)
     objective = Partial(jaxreg.ridge_loss, alpha=0.3)
-    params, _, value = jaxreg.update(start, sgd.init(start), X, y, objective=objective, optimizer=sgd)
+    params, _, value = jaxreg.update(
+        start, sgd.init(start), X, y, objective=objective, optimizer=sgd
+    )
     error = X.sum(axis=1) + 0.5 - y
     close(value, (error**2).mean() + 0.3 * 4 / 2)
     close(params.coef, 1 - 0.1 * (2 * X.T @ error / len(y) + 0.3))
@@ -28,12 +30,18 @@ def test_new_numbers_in_a_partial_are_not_traced_again():
     values = []
     for alpha in (0.1, 0.2, 0.3):
         objective = Partial(counted, alpha=alpha)
-        params, state, value = jaxreg.update(params, state, X, y, objective=objective, optimizer=sgd)
+        params, state, value = jaxreg.update(
+            params, state, X, y, objective=objective, optimizer=sgd
+        )
         values.append(value)
     assert values[2] < values[0]
 
 
 def test_inverse_time():
-    close(jax.vmap(lambda t0: jaxreg.inverse_time(t0, 10)(10))(np.array([1.0, 4.0])), [0.05, 0.2], rtol=1e-6)
+    close(
+        jax.vmap(lambda t0: jaxreg.inverse_time(t0, 10)(10))(np.array([1.0, 4.0])),
+        [0.05, 0.2],
+        rtol=1e-6,
+    )
     with pytest.raises(ValueError, match="t1"):
         jaxreg.inverse_time(1, 0)

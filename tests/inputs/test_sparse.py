@@ -30,7 +30,11 @@ def test_equals_dense(loss, shape, options):
     X, y = thinned(loss, *shape)
     options = options | {"loss": loss, "sample_weight": np.arange(len(y)) % 4}
     dense, found = (jaxreg.fit(data, y, **options) for data in (X, sparse.csc_matrix(X)))
-    close(jaxreg.predict(found, sparse.coo_array(X), raw=True), jaxreg.predict(dense, X, raw=True), atol=1e-6)
+    close(
+        jaxreg.predict(found, sparse.coo_array(X), raw=True),
+        jaxreg.predict(dense, X, raw=True),
+        atol=1e-6,
+    )
 
 
 def test_other_jobs():

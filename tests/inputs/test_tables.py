@@ -35,7 +35,10 @@ def test_equals_explicit_indicators(library, alpha, towns):
     X = pd.get_dummies(table.drop(columns="price").astype({"heating": str}), drop_first=not alpha)
     given = LIBRARIES[library](table)
     model = jaxreg.fit(given, "price", alpha=alpha)
-    close(jaxreg.predict(model, given), reference_output("squared_error", X.to_numpy(float), table.price, alpha))
+    close(
+        jaxreg.predict(model, given),
+        reference_output("squared_error", X.to_numpy(float), table.price, alpha),
+    )
     assert model.feature_names[:4] == ("area", "rooms", "garden", f"town[town 0{int(not alpha)}]")
     assert "heating[coal]" not in model.feature_names
 
@@ -52,15 +55,24 @@ def test_order_and_names_of_levels_do_not_matter():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda t: t.assign(area=t.area.mask(t.index == 7)), 'missing value.*"area".*row 7.*drop or fill'),
+        (
+            lambda t: t.assign(area=t.area.mask(t.index == 7)),
+            'missing value.*"area".*row 7.*drop or fill',
+        ),
         (lambda t: t.assign(rooms=t.rooms.mask(t.index == 7)), 'missing value.*"rooms".*row 7'),
         (lambda t: t.assign(town=t.town.mask(t.index == 7)), 'missing value.*"town".*row 7'),
         (lambda t: t.assign(price=t.price.mask(t.index == 7)), 'missing value.*"price".*row 7'),
         (lambda t: t.assign(sold=pd.Timestamp(2020, 1, 1)), 'dates.*"sold".*row 0'),
         (lambda t: t.assign(sold="2020-01-31"), 'dates.*"sold".*row 0'),
         (lambda t: t.assign(id=[f"h{i}" for i in t.index]), 'nearly every row.*"id".*categorical'),
-        (lambda t: t.assign(rooms=t.rooms.astype(str).mask(t.index == 7, "?")), r'"rooms".*\?.*row 7'),
-        (lambda t: t.assign(area=t.area.round(1).astype(str).str.replace(".", ",")), 'numbers.*"area"'),
+        (
+            lambda t: t.assign(rooms=t.rooms.astype(str).mask(t.index == 7, "?")),
+            r'"rooms".*\?.*row 7',
+        ),
+        (
+            lambda t: t.assign(area=t.area.round(1).astype(str).str.replace(".", ",")),
+            'numbers.*"area"',
+        ),
         (lambda t: pd.read_csv(io.StringIO(t.to_csv(sep=";", index=False))), "separator ';'"),
         (lambda t: t.drop(columns="price"), 'column "price"'),
     ],
@@ -92,7 +104,9 @@ def test_housing(data_folder):
         jaxreg.fit(table, "median_house_value")
     table = table.dropna()
     found = jaxreg.summary(jaxreg.fit(table, "median_house_value"), table, "median_house_value")
-    peer = smf.ols("median_house_value ~ " + "+".join(table.columns.drop("median_house_value")), table).fit()
+    peer = smf.ols(
+        "median_house_value ~ " + "+".join(table.columns.drop("median_house_value")), table
+    ).fit()
     close(np.sort(found.statistic), np.sort(peer.tvalues), rtol=1e-7)
 
 
@@ -100,13 +114,23 @@ def test_penguins(data_folder):
     table = real_table(data_folder, "penguins").dropna()
     model = jaxreg.fit(pl.from_pandas(table), "species", loss="softmax", alpha=0.01)
     X = pd.get_dummies(table.drop(columns="species")).to_numpy(float)
-    close(jaxreg.predict(model, table, raw=True), reference_output("softmax", X, table.species, 0.01), atol=1e-7)
+    close(
+        jaxreg.predict(model, table, raw=True),
+        reference_output("softmax", X, table.species, 0.01),
+        atol=1e-7,
+    )
     assert (jaxreg.predict(model, table) == table.species).mean() > 0.98
 
 
 def test_bikes(data_folder):
     table = real_table(data_folder, "bike-hour")[["hr", "temp", "workingday", "cnt"]]
     model = jaxreg.fit(table, "cnt", loss="poisson", categorical=["hr"])
-    peer = smf.glm("cnt ~ C(hr) + temp + workingday", table, family=families.Poisson()).fit(tol=1e-13)
+    peer = smf.glm("cnt ~ C(hr) + temp + workingday", table, family=families.Poisson()).fit(
+        tol=1e-13
+    )
     close(jaxreg.predict(model, table), peer.fittedvalues, rtol=1e-8)
-    close(np.sort(jaxreg.summary(model, table, "cnt", robust=False).stderr), np.sort(peer.bse), rtol=1e-6)
+    close(
+        np.sort(jaxreg.summary(model, table, "cnt", robust=False).stderr),
+        np.sort(peer.bse),
+        rtol=1e-6,
+    )

@@ -17,19 +17,32 @@ def assert_folds_are_plain_fits(X, y, folds, alphas, weight=None, rtol=1e-7, **o
     predict = jaxreg.predict if cv.model.classes is None else jaxreg.predict_proba
     for fold in range(folds.max() + 1):
         train, test = folds != fold, folds == fold
-        models = jaxreg.path(X[train], y[train], alphas=alphas, sample_weight=weight[train], **options)
+        models = jaxreg.path(
+            X[train], y[train], alphas=alphas, sample_weight=weight[train], **options
+        )
         scores = jaxreg.evaluate(models, X[test], y[test], sample_weight=weight[test])
         close(cv.fold_loss[fold], scores["loss"], rtol=rtol)
-        close(cv.predictions[test], predict(models[int(cv.loss.argmin())], X[test]), rtol=rtol, atol=1e-7)
+        close(
+            cv.predictions[test],
+            predict(models[int(cv.loss.argmin())], X[test]),
+            rtol=rtol,
+            atol=1e-7,
+        )
     close(cv.loss, np.average(cv.fold_loss, axis=0, weights=np.bincount(folds, weight)))
-    close(cv.model.coef, jaxreg.fit(X, y, alpha=cv.alpha, sample_weight=weight, **options).coef, rtol=rtol)
+    close(
+        cv.model.coef,
+        jaxreg.fit(X, y, alpha=cv.alpha, sample_weight=weight, **options).coef,
+        rtol=rtol,
+    )
 
 
 @pytest.mark.parametrize("loss", [*LOSSES, optax.huber_loss])
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5}, {"degree": 2}])
 def test_each_fold_is_a_plain_fit(loss, options):
     X, y = problem(loss if loss in LOSSES else "squared_error")
-    assert_folds_are_plain_fits(X, y, np.arange(200) % 3, [0.1, 0.001], np.arange(200) % 4, loss=loss, **options)
+    assert_folds_are_plain_fits(
+        X, y, np.arange(200) % 3, [0.1, 0.001], np.arange(200) % 4, loss=loss, **options
+    )
 
 
 def test_awkward_folds():
@@ -63,7 +76,9 @@ def test_leave_one_out_agrees_with_scikit_learn(shape):
 def test_leave_one_out_equals_refits(loss):
     X, y = problem(loss, m=25)
     options = {"loss": loss, "alphas": 0, "sample_weight": 1 + np.arange(25) % 3}
-    closed, refits = (jaxreg.cross_validate(X, y, folds=f, **options) for f in ("loo", np.arange(25)))
+    closed, refits = (
+        jaxreg.cross_validate(X, y, folds=f, **options) for f in ("loo", np.arange(25))
+    )
     close(closed.fold_loss, refits.fold_loss, rtol=1e-7)
     close(closed.loss, refits.loss, rtol=1e-7)
 
@@ -71,18 +86,25 @@ def test_leave_one_out_equals_refits(loss):
 def test_pairs_of_indices():
     X, y = problem()
     plain = jaxreg.cross_validate(X, y, folds=np.array([*"abcd"]).repeat(50), alphas=[0, 1])
-    close(jaxreg.cross_validate(X, y, folds=KFold(4).split(X), alphas=[0, 1]).fold_loss, plain.fold_loss)
+    close(
+        jaxreg.cross_validate(X, y, folds=KFold(4).split(X), alphas=[0, 1]).fold_loss,
+        plain.fold_loss,
+    )
     forward = jaxreg.cross_validate(X, y, folds=TimeSeriesSplit(3).split(X), alphas=0)
     assert np.isnan(forward.predictions[:50]).all()
     close(forward.predictions[50:100], jaxreg.predict(jaxreg.fit(X[:50], y[:50]), X[50:100]))
-    twice = jaxreg.cross_validate(X, y, folds=RepeatedKFold(n_repeats=2, random_state=0).split(X), alphas=0)
+    twice = jaxreg.cross_validate(
+        X, y, folds=RepeatedKFold(n_repeats=2, random_state=0).split(X), alphas=0
+    )
     close(twice.predictions, plain.predictions, atol=0.5)
 
 
 def test_a_count_is_shuffled_and_stratified():
     x, y = np.zeros(100), np.arange(100) < 10
     close(jaxreg.cross_validate(x, y, loss="log_loss", alphas=0).predictions, [[0.9, 0.1]] * 100)
-    one, other = (jaxreg.cross_validate(*problem(), alphas=0, key=jax.random.key(k)) for k in (0, 1))
+    one, other = (
+        jaxreg.cross_validate(*problem(), alphas=0, key=jax.random.key(k)) for k in (0, 1)
+    )
     assert one.loss != other.loss
     assert one.loss == jaxreg.cross_validate(*problem(), alphas=0).loss
 
@@ -125,7 +147,10 @@ def test_tables_and_jax_arrays():
         ({"folds": [([0, 1, 2], [300])]}, "0 to 199"),
         ({"l1_ratio": 2}, "l1_ratio"),
         ({"alphas": []}, "alphas"),
-        ({"folds": problem("softmax")[1] == 2, "loss": "softmax"}, "fold 0 has no training row of class 0"),
+        (
+            {"folds": problem("softmax")[1] == 2, "loss": "softmax"},
+            "fold 0 has no training row of class 0",
+        ),
     ],
 )
 def test_impossible_arguments(options, words):

@@ -15,7 +15,9 @@ from tests.support import close, problem
 
 X, y = problem()
 CLASS = problem("softmax")[1]
-TABLE = pd.DataFrame({'a "b"\n': X[:, 0], "größe": np.array(["s", "m", "日本"])[CLASS], "hour": np.arange(200) % 4})
+TABLE = pd.DataFrame(
+    {'a "b"\n': X[:, 0], "größe": np.array(["s", "m", "日本"])[CLASS], "hour": np.arange(200) % 4}
+)
 KINDS = {
     "polynomial": lambda: (X, jaxreg.fit(X, np.c_[y, -y], degree=3, alpha=0.1)),
     "table": lambda: (TABLE, jaxreg.fit(TABLE, y, categorical=["hour"], degree=2)),
@@ -25,7 +27,10 @@ KINDS = {
     "jax": lambda: (jnp.asarray(X), jaxreg.fit(jnp.asarray(X), y)),
     "booleans": lambda: (X, jaxreg.fit(X, CLASS > 0, loss="log_loss")),
     **{
-        f"labels of {type(labels[0]).__name__}": lambda labels=labels: (X, jaxreg.fit(X, labels[CLASS], loss="softmax"))
+        f"labels of {type(labels[0]).__name__}": lambda labels=labels: (
+            X,
+            jaxreg.fit(X, labels[CLASS], loss="softmax"),
+        )
         for labels in (
             np.array(["no", "yes", "<b>"]),
             np.array([b"a", b"b", b"\xff"]),
@@ -43,7 +48,9 @@ def test_round_trip(tmp_path, kind):
     loaded = jaxreg.load(str(tmp_path / "model"))
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     assert loaded.schema == model.schema
-    np.testing.assert_array_equal(jaxreg.predict(loaded, data), jaxreg.predict(model, data), strict=True)
+    np.testing.assert_array_equal(
+        jaxreg.predict(loaded, data), jaxreg.predict(model, data), strict=True
+    )
 
 
 def test_a_custom_loss_is_left_out(tmp_path):
@@ -61,7 +68,9 @@ def test_a_file_of_version_1():
     model = jaxreg.load(Path(__file__).with_name("version-1.jaxreg"))
     assert model.feature_names == ("x", "x^2", "colour[red]")
     close([model.intercept, *model.coef], [1, 2, 1, 5])
-    close(jaxreg.predict(model, pd.DataFrame({"colour": ["red", "blue"], "x": [10, 10]})), [126, 121])
+    close(
+        jaxreg.predict(model, pd.DataFrame({"colour": ["red", "blue"], "x": [10, 10]})), [126, 121]
+    )
 
 
 def test_a_failed_save_loses_nothing(tmp_path, monkeypatch):

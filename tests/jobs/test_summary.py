@@ -26,7 +26,9 @@ def assert_same(found, peer):
 def test_least_squares(robust, intercept):
     (X, y), weight = problem(), np.arange(200) % 4 / 3
     kept, design = weight > 0, sm.add_constant(X) if intercept else X
-    peer = sm.WLS(y[kept], design[kept], weight[kept]).fit(cov_type="HC1" if robust else "nonrobust", use_t=True)
+    peer = sm.WLS(y[kept], design[kept], weight[kept]).fit(
+        cov_type="HC1" if robust else "nonrobust", use_t=True
+    )
     assert_same(summarise(X, y, weight, robust, intercept=intercept), peer)
 
 
@@ -51,7 +53,11 @@ def test_nist(data_folder, name):
 @pytest.mark.parametrize("unit", [1, 1e8])
 def test_a_line_by_hand(unit):
     found = summarise(np.arange(4) * unit, [0, 1, 1, 4])
-    close([found.coef[1] * unit, found.stderr[1] * unit, found.p_value[1]], [1.2, 0.4242641, 0.1055728], rtol=1e-6)
+    close(
+        [found.coef[1] * unit, found.stderr[1] * unit, found.p_value[1]],
+        [1.2, 0.4242641, 0.1055728],
+        rtol=1e-6,
+    )
 
 
 def test_logistic_by_hand():
@@ -60,7 +66,9 @@ def test_logistic_by_hand():
 
 
 def test_the_published_table_of_defaults(data_folder):
-    found = summarise(real_table(data_folder, "default")[["balance", "default"]], "default", loss="log_loss")
+    found = summarise(
+        real_table(data_folder, "default")[["balance", "default"]], "default", loss="log_loss"
+    )
     assert found.names == ("intercept", "balance")
     close([found.coef, found.stderr], [[-10.6513, 0.0055], [0.3612, 0.0002]], atol=5e-5)
 
@@ -82,7 +90,11 @@ def test_float32():
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"alpha": 0.1}, "penalty"), ({"loss": "softmax"}, "softmax"), ({"loss": optax.huber_loss}, "custom")],
+    [
+        ({"alpha": 0.1}, "penalty"),
+        ({"loss": "softmax"}, "softmax"),
+        ({"loss": optax.huber_loss}, "custom"),
+    ],
 )
 def test_refuses_other_models(options, words):
     with pytest.raises(ValueError, match=words):

@@ -18,7 +18,13 @@ def test_each_lane_equals_its_own_run(loss):
         "learning_rate": [0.05, optax.linear_schedule(0.2, 0, 50), None],
         "alpha": [0, 0.5],
     }
-    shared = {"loss": loss, "validation": 0.25, "patience": 1, "epochs": 25, "key": jax.random.key(2)}
+    shared = {
+        "loss": loss,
+        "validation": 0.25,
+        "patience": 1,
+        "epochs": 25,
+        "key": jax.random.key(2),
+    }
     grid = jaxreg.sweep(X, y, **axes, **shared)
     lanes = [*itertools.product(*axes.values())]
     assert [*zip(*grid.settings.values(), strict=True)] == lanes
@@ -34,7 +40,11 @@ def test_each_lane_equals_its_own_run(loss):
 def test_a_diverged_lane_disturbs_no_other():
     X, y = problem()
     grid = jaxreg.sweep(X, y, learning_rate=[10, 0.05])
-    assert (grid.status.tolist(), grid.loss[0], grid.best) == ([Status.DIVERGED, Status.OK], np.inf, 1)
+    assert (grid.status.tolist(), grid.loss[0], grid.best) == (
+        [Status.DIVERGED, Status.OK],
+        np.inf,
+        1,
+    )
     close(grid.model.coef, jaxreg.train(X, y, learning_rate=0.05).model.coef)
     with pytest.raises(jaxreg.FitError, match="all 2 lanes"):
         jaxreg.sweep(X, y, learning_rate=[10, 20])
@@ -45,7 +55,10 @@ def test_a_large_grid_runs_in_pieces():
     rates = np.geomspace(1e-5, 1e-3, 301)
     grid = jaxreg.sweep(X, y, learning_rate=rates, epochs=2)
     for lane in (0, 150, 300):
-        close(grid.runs[lane].model.coef, jaxreg.train(X, y, learning_rate=rates[lane], epochs=2).model.coef)
+        close(
+            grid.runs[lane].model.coef,
+            jaxreg.train(X, y, learning_rate=rates[lane], epochs=2).model.coef,
+        )
 
 
 def test_under_jit(x64):

@@ -23,8 +23,17 @@ def test_each_step_is_the_formula(loss, batch_size):
     X, y = problem(loss, m=21, units=False)
     weight, size = np.arange(21) % 3, batch_size or 21
     run = jaxreg.train(
-        X, y, loss=loss, batch_size=batch_size, learning_rate=jaxreg.inverse_time(1, 30), alpha=0.2,
-        sample_weight=weight, sampling="ordered", epochs=2, eval_every=1, **TEXTBOOK,
+        X,
+        y,
+        loss=loss,
+        batch_size=batch_size,
+        learning_rate=jaxreg.inverse_time(1, 30),
+        alpha=0.2,
+        sample_weight=weight,
+        sampling="ordered",
+        epochs=2,
+        eval_every=1,
+        **TEXTBOOK,
     )
     Z, thetas = np.c_[X, np.ones(21)], [np.zeros(5)]
     for step, start in enumerate([*range(0, 21, size)] * 2):
@@ -35,7 +44,9 @@ def test_each_step_is_the_formula(loss, batch_size):
         thetas.append(theta - gradient / (step + 30))
     close(np.c_[run.history.coef, run.history.intercept], thetas)
     close(run.history.learning_rate, 1 / (np.arange(len(thetas)) + 30))
-    close(run.history.train_loss[-1], jaxreg.evaluate(run.model, X, y, sample_weight=weight)["loss"])
+    close(
+        run.history.train_loss[-1], jaxreg.evaluate(run.model, X, y, sample_weight=weight)["loss"]
+    )
 
 
 @pytest.mark.parametrize("loss", [*LOSSES, optax.huber_loss])
@@ -45,7 +56,9 @@ def test_defaults_reach_the_exact_fit(loss, batch_size):
     y = y if loss in LOSSES else 1000 * y
     options = {"loss": loss, "degree": 2, "sample_weight": np.arange(500) % 3}
     models = jaxreg.train(X, y, batch_size=batch_size, **options).model, jaxreg.fit(X, y, **options)
-    found, exact = (jaxreg.evaluate(m, X, y, sample_weight=options["sample_weight"])["loss"] for m in models)
+    found, exact = (
+        jaxreg.evaluate(m, X, y, sample_weight=options["sample_weight"])["loss"] for m in models
+    )
     close(found, exact, rtol=5e-3)
 
 
@@ -106,11 +119,21 @@ def test_optimisers_schedules_and_samplings(options):
 
 def test_early_stopping_returns_the_best():
     run = jaxreg.train(
-        [-1, 1], [-2, 2], validation=([1], [1.5]), batch_size=None, learning_rate=0.25, patience=0, **TEXTBOOK
+        [-1, 1],
+        [-2, 2],
+        validation=([1], [1.5]),
+        batch_size=None,
+        learning_rate=0.25,
+        patience=0,
+        **TEXTBOOK,
     )
     close(run.history.coef[:, 0], [0, 1, 1.5, 1.75])
     close(run.history.validation_loss, [2.25, 0.25, 0, 0.0625])
-    assert (run.steps, run.model.coef[0], run.gradient_norm) == (3, pytest.approx(1.5), pytest.approx(1))
+    assert (run.steps, run.model.coef[0], run.gradient_norm) == (
+        3,
+        pytest.approx(1.5),
+        pytest.approx(1),
+    )
 
 
 def test_stops_on_a_small_gradient():
@@ -128,8 +151,13 @@ def test_held_out_rows_do_not_reach_the_model():
 @pytest.mark.parametrize("sampling", ["shuffle", "ordered"])
 def test_the_last_small_batch_brings_no_bias(sampling):
     run = jaxreg.train(
-        np.ones(5), [0, 0, 0, 0, 10], batch_size=4, intercept=False, sampling=sampling,
-        learning_rate=jaxreg.inverse_time(1, 5), epochs=2000,
+        np.ones(5),
+        [0, 0, 0, 0, 10],
+        batch_size=4,
+        intercept=False,
+        sampling=sampling,
+        learning_rate=jaxreg.inverse_time(1, 5),
+        epochs=2000,
     )
     close([run.model.coef[0], run.model.intercept], [2, 0], atol=0.02)
 
@@ -166,14 +194,19 @@ def test_zero_weight_hides_nan():
     X, y = problem()
     weight, dirty = np.arange(200) > 0, X.copy()
     dirty[0] = np.nan
-    close(*(jaxreg.train(data, y, sample_weight=weight, epochs=3).model.coef for data in (X, dirty)))
+    close(
+        *(jaxreg.train(data, y, sample_weight=weight, epochs=3).model.coef for data in (X, dirty))
+    )
 
 
 @pytest.mark.parametrize("intercept", [True, False])
 def test_sparse_equals_dense(intercept):
     X = sparse.random_array((300, 60), density=0.05, rng=0, format="csr")
     y = X @ np.arange(60.0)
-    runs = [jaxreg.train(data, y, epochs=4, intercept=intercept, validation=0.2) for data in (X, X.toarray())]
+    runs = [
+        jaxreg.train(data, y, epochs=4, intercept=intercept, validation=0.2)
+        for data in (X, X.toarray())
+    ]
     close(*(run.history.coef for run in runs), rtol=1e-7)
 
 
@@ -195,7 +228,9 @@ def test_under_jit_and_vmap(x64, loss, options):
 
 def test_failures_under_jit():
     X, y = problem()
-    models = jax.vmap(lambda rate: jaxreg.train(X, y, learning_rate=rate, epochs=5).model)(jnp.array([0.1, 10, -1]))
+    models = jax.vmap(lambda rate: jaxreg.train(X, y, learning_rate=rate, epochs=5).model)(
+        jnp.array([0.1, 10, -1])
+    )
     assert models.status.tolist() == [Status.OK, Status.DIVERGED, Status.BAD_INPUT]
     assert np.isnan(models.coef).all(axis=1).tolist() == [False, True, True]
 
@@ -220,13 +255,17 @@ def test_new_numbers_compile_nothing():
     jaxreg.train(*problem(), loss=loss, learning_rate=0.01, alpha=0.1, key=keys[0], epochs=2)
     before = len(traces)
     with compilations() as counts:
-        jaxreg.train(*problem(m=150, seed=1), loss=loss, learning_rate=0.02, alpha=0, key=keys[1], epochs=3)
+        jaxreg.train(
+            *problem(m=150, seed=1), loss=loss, learning_rate=0.02, alpha=0, key=keys[1], epochs=3
+        )
     assert not counts and len(traces) == before
 
     @jax.jit
     @chex.assert_max_traces(1)
     def coef(rate, alpha, key):
-        return jaxreg.train(*problem(), learning_rate=rate, alpha=alpha, key=key, epochs=2).model.coef
+        return jaxreg.train(
+            *problem(), learning_rate=rate, alpha=alpha, key=key, epochs=2
+        ).model.coef
 
     assert not np.allclose(coef(0.01, 0.1, keys[0]), coef(0.02, 0.2, keys[1]))
 

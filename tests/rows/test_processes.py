@@ -64,8 +64,15 @@ def check_streams(index):
         return jaxreg.stream(lambda: [(X[rows], y[rows])])
 
     for cut in (60, 0):
-        close(jaxreg.fit(own(table, y, cut), loss="softmax").coef, jaxreg.fit(table, y, loss="softmax").coef, atol=1e-8)
-    close(jaxreg.cross_validate(own(X, y), alphas=[0, 1]).loss, jaxreg.cross_validate(X, y, alphas=[0, 1]).loss)
+        close(
+            jaxreg.fit(own(table, y, cut), loss="softmax").coef,
+            jaxreg.fit(table, y, loss="softmax").coef,
+            atol=1e-8,
+        )
+    close(
+        jaxreg.cross_validate(own(X, y), alphas=[0, 1]).loss,
+        jaxreg.cross_validate(X, y, alphas=[0, 1]).loss,
+    )
     model = jaxreg.fit(own(X, y))
     close(jaxreg.summary(model, own(X, y)).stderr, jaxreg.summary(model, X, y).stderr)
     resident.BUFFER_ENTRIES = 400

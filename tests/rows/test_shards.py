@@ -21,7 +21,12 @@ def shard(request):
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["concrete", "jit"])
 def test_fit_and_predict(shard, loss, transform):
     (X, y), weight = problem(loss), np.arange(200.0) % 3
-    options = {"loss": loss, "alpha": 0.01, "degree": 2, "classes": range(3) if loss == "softmax" else None}
+    options = {
+        "loss": loss,
+        "alpha": 0.01,
+        "degree": 2,
+        "classes": range(3) if loss == "softmax" else None,
+    }
 
     def output(X, y, weight):
         return jaxreg.predict(jaxreg.fit(X, y, sample_weight=weight, **options), X, raw=True)
@@ -57,8 +62,14 @@ def test_other_jobs(shard):
 )
 def test_rows_stay_where_they_are_under_jit(shard, job):
     program = jax.jit(job).lower(*map(shard, problem("log_loss", m=4000))).compile().as_text()
-    exchanges = re.findall(r"= (.*) (?:all-gather|all-reduce|all-to-all|collective-permute)", program)
-    sizes = [np.prod([int(n) for n in shape.split(",")]) for e in exchanges for shape in re.findall(r"\[([\d,]+)\]", e)]
+    exchanges = re.findall(
+        r"= (.*) (?:all-gather|all-reduce|all-to-all|collective-permute)", program
+    )
+    sizes = [
+        np.prod([int(n) for n in shape.split(",")])
+        for e in exchanges
+        for shape in re.findall(r"\[([\d,]+)\]", e)
+    ]
     assert 0 < max(sizes) < 200
 
 

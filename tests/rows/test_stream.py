@@ -50,7 +50,9 @@ def test_passes_do_not_grow_with_alphas_or_folds():
     jaxreg.fit(jaxreg.stream(chunks := Chunks(X, y, cuts=(10, 99_000))))
     assert chunks.passes == 1
     for folds, alphas in [(2, [0.1]), (9, np.geomspace(1e-6, 1, 30))]:
-        cv = jaxreg.cross_validate(jaxreg.stream(chunks := Chunks(X, y)), folds=folds, alphas=alphas)
+        cv = jaxreg.cross_validate(
+            jaxreg.stream(chunks := Chunks(X, y)), folds=folds, alphas=alphas
+        )
         assert chunks.passes == 4
         close(cv.predictions, jaxreg.cross_validate(X, y, folds=folds, alphas=alphas).predictions)
 
@@ -67,10 +69,18 @@ def test_every_job(loss):
         close(job(streamed(X, y)), job(X, y), rtol=1e-8)
 
 
-@pytest.mark.parametrize("options", [{"sampling": "ordered", "batch_size": 8}, {"batch_size": None}])
+@pytest.mark.parametrize(
+    "options", [{"sampling": "ordered", "batch_size": 8}, {"batch_size": None}]
+)
 def test_descent_through_small_buffers(monkeypatch, options):
     X, y = problem("log_loss", m=203)
-    options = options | {"loss": "log_loss", "epochs": 3, "validation": 0.25, "eval_every": 7, "learning_rate": 0.1}
+    options = options | {
+        "loss": "log_loss",
+        "epochs": 3,
+        "validation": 0.25,
+        "eval_every": 7,
+        "learning_rate": 0.1,
+    }
     expected = jaxreg.train(X, y, **options)
     monkeypatch.setattr(resident, "BUFFER_ENTRIES", 200)
     found = jaxreg.train(streamed(X, y), **options)
