@@ -23,6 +23,11 @@ T = TypeVar("T")
 with jax.core.eval_context():  # pyright: ignore[reportAttributeAccessIssue]
     _OUTSIDE = get_opaque_trace_state()
 
+BEFORE_JAX_0_11 = jax.__version_info__ < (0, 11)
+# On a CPU, JAX 0.10's earlier code generator compiles in half the time, and its code is as fast.
+_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if BEFORE_JAX_0_11 else {}
+_LAUNCHED_ON_CPU = jax.make_user_context(False)
+
 
 def tracing() -> bool:
     """Whether the caller is inside `jit`, `vmap`, `grad` or another transformation."""
@@ -40,25 +45,36 @@ def is_concrete(value: Any) -> bool:
 
 def namespace(*values: Array) -> Any:
     """`jax.numpy` if any of the values belongs to JAX, else `numpy`."""
-    return jnp if any(isinstance(value, jax.Array) for value in values) else np
+    for value in values:
+        if type(value) is not np.ndarray and isinstance(value, jax.Array):
+            return jnp
+    return np
 
 
 def compiled(function: Callable[P, T], **options: Any) -> Callable[P, T]:
     """`jax.jit`, with NumPy results outside a transformation."""
-    jitted = jax.jit(function, **options)
+
+    @functools.wraps(function)
+    def launch(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _LAUNCHED_ON_CPU(jax.default_backend() == "cpu"):
+            return function(*args, **kwargs)
+
+    inner, outermost = (
+        jax.jit(function, **options),
+        jax.jit(launch, compiler_options=_OPTIONS, **options),
+    )
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        result = jitted(*args, **kwargs)
-        return result if tracing() else jax.tree.map(_to_host, result)
+        if tracing():
+            return inner(*args, **kwargs)
+        leaves, structure = jax.tree.flatten(outermost(*args, **kwargs))
+        # Random keys have no NumPy form.
+        return structure.unflatten(
+            [np.asarray(a) if isinstance(a.dtype, np.dtype) else a for a in leaves]
+        )
 
     return call
-
-
-def _to_host(array: jax.Array) -> Array:
-    return (
-        np.asarray(array) if isinstance(array.dtype, np.dtype) else array
-    )  # keys have no NumPy form
 
 
 def static(**options: Any) -> Any:
@@ -68,7 +84,20 @@ def static(**options: Any) -> Any:
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` without the reduced precision that accelerators use by default."""
-    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+    if namespace(a, b) is np:
+        return a @ b
+    # A CPU has only full precision, but asking for it turns off JAX 0.12's best kernels there.
+    return jnp.matmul(a, b, precision=None if _LAUNCHED_ON_CPU.value else "highest")
+
+
+def column_sums(*parts: Array) -> list[Array]:
+    """Each part summed over its rows. One product compiles and runs faster than many reductions."""
+    matrix = jnp.concatenate(
+        [part.reshape(len(part), -1).astype(parts[0].dtype).T for part in parts]
+    )
+    edges = np.cumsum([part.size // len(part) for part in parts])
+    sums = jnp.split(dot(matrix, jnp.ones(len(parts[0]), matrix.dtype)), edges[:-1])
+    return [total.reshape(part.shape[1:]) for total, part in zip(sums, parts, strict=True)]
 
 
 def epsilon(array: Array) -> float:

@@ -9,8 +9,9 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxreg.arrays import Array, Tree, pick, select, stack, tracing
+from jaxreg.arrays import BEFORE_JAX_0_11, Array, Tree, pick, select, stack, tracing
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -27,13 +28,23 @@ def repeat(
     return state
 
 
-def tight(step: Callable[[Array, State], State], state: State, count: Array) -> State:
-    """A traced loop of `count` tiny steps, compiled as one kernel.
+def as_one_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For a traced loop of tiny steps in plain arithmetic.
 
-    Left to itself, XLA on a CPU would dispatch each operation of each step, at ten times the cost.
+    On a CPU, JAX 0.10 would dispatch each operation of each step, at several times the cost.
     """
-    run = jax.jit(lambda state, count: lax.fori_loop(0, count, step, state))
-    return run(state, count)
+    if not BEFORE_JAX_0_11 or jax.default_backend() != "cpu":
+        return function
+
+    def body(*args: Tree) -> Result:
+        with set_xla_metadata(xla_cpu_small_call="false", inlineable="true"):  # the calls within
+            return function(*args)
+
+    def call(*args: Tree) -> Result:
+        with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+            return jax.jit(body)(*args)
+
+    return call
 
 
 def branch(needed: Array, step: Callable[[State], State], state: State) -> State:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import lax
 
 from jaxreg import loop
 from jaxreg.arrays import Array, Tree, compiled, tracing
 from jaxreg.descent import sampling, update
 from jaxreg.descent.task import Lanes, Task, Walker, training_loss
-from jaxreg.rows.chunk import Block
+from jaxreg.model.losses import CUSTOM
+from jaxreg.rows.chunk import Block, Chunk
 from jaxreg.rows.design import Design, design
 from jaxreg.rows.spread import Resident, Spread
 
@@ -99,10 +101,23 @@ def on_batches(
             return jax.vmap(lane)(*carry, lanes.alpha, _at(rates, index))
 
         taken = jnp.minimum(jnp.minimum(per_epoch - done, last - step), batches)
-        return step + taken, loop.tight(one, carry, taken)
+
+        def all_of_them(carry: Tree) -> Tree:
+            return lax.fori_loop(0, taken, one, carry)
+
+        tiny = _is_tiny(rows, task, walker)
+        return step + taken, (loop.as_one_kernel(all_of_them) if tiny else all_of_them)(carry)
 
     _, (theta, opt_state) = loop.repeat(slab, (first, walker[:2]), lambda state: state[0] < last)
     return walker._replace(theta=theta, opt_state=opt_state)
+
+
+def _is_tiny(rows: Resident, task: Task, walker: Walker) -> bool:
+    """Whether a step is a few products of vectors, with nothing in it that a user wrote."""
+    lanes, _, outputs = walker.theta.shape
+    plain = task.optimizer is optax.sgd and task.objective.loss.name != CUSTOM
+    local = isinstance(rows, Chunk) and not rows.is_sparse
+    return plain and local and outputs == 1 and 1 in (lanes, task.batch_size)
 
 
 def _slab(task: Task, block: Block) -> Slab:
@@ -116,10 +131,11 @@ def _batch_loss(task: Task, theta: Array, index: Array, slab: Slab) -> Array:
         size = task.batch_size or 0
         return lax.dynamic_slice_in_dim(values, index * size, size, allow_negative_indices=False)
 
-    weight = cut(slab.weight)
-    output = jnp.where(weight[:, None] > 0, slab.Z.rows(cut).times(theta), 0)
-    losses = task.objective.loss.per_row(output, cut(slab.y))
-    return (weight * jnp.where(weight > 0, losses, 0)).sum()
+    loss, weight, output = task.objective.loss, cut(slab.weight), slab.Z.rows(cut).times(theta)
+    if loss.name == CUSTOM:  # it may not be defined at an ignored row
+        output = jnp.where(weight[:, None] > 0, output, 0)
+        return (weight * jnp.where(weight > 0, loss.per_row(output, cut(slab.y)), 0)).sum()
+    return (weight * loss.per_row(output, cut(slab.y))).sum()
 
 
 def _on_each_device(rows: Resident, function: Callable[[Tree], Tree], parts: Tree) -> Tree:

@@ -18,6 +18,7 @@ from jaxreg.rows.moments import Guess, Moments, Spec, Sums
 from jaxreg.rows.penalty import Penalty
 
 MOST_SHARED_ENTRIES = 2**26  # of all the folds' Gram matrices
+MANY_ENTRIES = 2**20
 SLACK = 100  # a fold's error may be this many times that of a final fit
 
 
@@ -34,6 +35,8 @@ def shares_passes(rows: Chunked, spec: Spec, penalty: Penalty, folds: int) -> bo
 def one_by_one(
     rows: Chunked, trains: Sequence[np.ndarray], spec: Spec, penalty: Penalty
 ) -> Iterator[Solution]:
+    if (rows.count or 0) * spec.layout.terms > MANY_ENTRIES:
+        spec = spec._replace(tolerance=1e-7)  # which moves a held-out loss by about 1e-9
     for train in trains:
         yield solve.solve(rows.subset(train), spec, penalty)
 

@@ -8,12 +8,13 @@ import numpy as np
 from jaxreg import loop
 from jaxreg.arrays import Array, dot, epsilon, namespace, pick, tracing
 from jaxreg.exact import lbfgs, newton, normal, qr, wide, working_set
-from jaxreg.exact.search import Outcome, Problem
+from jaxreg.exact.search import Outcome, Problem, Suspicion
 from jaxreg.exact.solution import Solution
 from jaxreg.model.losses import CUSTOM
 from jaxreg.model.status import Status
 from jaxreg.rows.fold import Rows
-from jaxreg.rows.moments import Moments, Spec
+from jaxreg.rows.host import HostRows
+from jaxreg.rows.moments import Moments, Spec, measure
 from jaxreg.rows.objective import Objective, mean_loss
 from jaxreg.rows.penalty import Penalty
 
@@ -31,6 +32,7 @@ class Frame(NamedTuple):
     knows_rank: Array = np.False_
     condition: Array = np.inf
     least_squares: Array | None = None  # (p, k): that fit, at the weakest penalty
+    hasty: bool = False  # whether to give up on anything but an ordinary fit
 
 
 def solve(
@@ -41,6 +43,7 @@ def solve(
 
     def follow(target: Array | None) -> tuple[Outcome, Array]:
         problem = _problem(moments, spec, target)
+        problem = problem._replace(on_suspicion=Suspicion.GIVE_UP) if frame.hasty else problem
         first = _start(rows, problem, moments, frame, start)
         return loop.scan(
             lambda near, alpha: _point(
@@ -66,16 +69,45 @@ def wide_frame(rows: Rows, moments: Moments, spec: Spec) -> Frame:
     return Frame(lambda at: wide.basis(found, moments, at.alpha / curvature), np.True_)
 
 
+def probe(moments: Moments, spec: Spec, penalty: Penalty) -> tuple[Array, Array, Array]:
+    """Least squares at the weakest penalty, its condition, and whether Newton can bear that."""
+    weakest = penalty._replace(alpha=penalty.alpha.min(keepdims=True))
+    ridge = weakest.ridge(moments.unit) * (2 / moments.curvature(spec.loss))
+    theta, condition, error = pick(normal.estimate(moments, ridge), 0)
+    return theta, condition, (condition < epsilon(theta) ** -0.4) & (error < normal.SLOWEST_RATE)
+
+
+def is_hopeless(moments: Moments, spec: Spec) -> Array:
+    """Whether the target is all one class or all zero, so that the intercept runs off."""
+    if spec.loss.margin is None or not spec.intercept:
+        return np.False_
+    certain = spec.loss.variance(moments.target.shift) <= 0
+    return certain.all() if spec.loss.coupled else certain.any()
+
+
+def pilot_frame(rows: Rows, spec: Spec, penalty: Penalty) -> tuple[Moments, Frame] | None:
+    """Spares the Gram matrix of all the rows, where that of a few shows the columns independent."""
+    size = (spec.layout.terms + 1) * (spec.outputs if spec.loss.coupled else 1)
+    few = rows.pilot(size) if isinstance(rows, HostRows) and size <= ALWAYS_NEWTON else None
+    if few is None or spec.loss.name == CUSTOM or spec.layout.degree > 1:
+        return None
+    sample = measure(few, spec)
+    _, condition, _ = probe(sample, spec, penalty)
+    if not (condition < 1e4 and sample.valid and sample.free[:-1].all()):
+        return None
+    moments = measure(rows, spec, "none")
+    stretch = moments.features.outer.scale / sample.features.outer.scale
+    if moments.valid and not (abs(np.log(stretch)) < 1).all():  # outliers that the few lack
+        return None
+    return moments, Frame(knows_rank=penalty.alpha.min() == 0, condition=condition)
+
+
 def tall_frame(
     rows: Rows, moments: Moments, spec: Spec, penalty: Penalty, narrow: bool
 ) -> Frame | None:
     """None if the Gram matrix was `narrow`, and that proved too coarse."""
     curvature = moments.curvature(spec.loss)
-    weakest = penalty._replace(alpha=penalty.alpha.min(keepdims=True))
-    theta, condition, error = pick(
-        normal.estimate(moments, weakest.ridge(moments.unit) * (2 / curvature)), 0
-    )
-    sound = (condition < epsilon(theta) ** -0.4) & (error < normal.SLOWEST_RATE)
+    theta, condition, sound = probe(moments, spec, penalty)
     doubtful = ~sound & moments.valid
     if narrow and doubtful:
         return None
@@ -87,7 +119,7 @@ def tall_frame(
         plain = qr.basis_of_gram(moments, ridge) if tracing() else None
         return loop.branch(doubtful, lambda _: qr.basis(root, moments, ridge), plain)
 
-    return Frame(basis, doubtful | (weakest.alpha[0] == 0), condition, theta)
+    return Frame(basis, doubtful | (penalty.alpha.min() == 0), condition, theta)
 
 
 def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
@@ -102,7 +134,16 @@ def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
     scale = deviation.max() if loss.margin is None else xp.ones((), mean.dtype)
     scale = xp.where(scale > 0, scale, xp.where(mean.any(), abs(mean).max(), 1))
     objective = Objective(loss, moments.features, moments.weight, target=target)
-    return Problem(objective, 0 * moments.unit, None, free, scale, moments.curvature(loss), neutral)
+    return Problem(
+        objective,
+        0 * moments.unit,
+        None,
+        free,
+        scale,
+        moments.curvature(loss),
+        neutral,
+        spec.tolerance,
+    )
 
 
 def _start(
@@ -182,8 +223,9 @@ def _by_newton(
         if near.hessian is None and problem.objective.loss.name != CUSTOM:
             near = newton.pilot(rows, problem, near, bool(may_narrow))
         outcome, near = newton.minimize(rows, problem, near, bool(may_narrow))
-        theta = central.recentre(outcome.theta, standard)
-        return outcome._replace(theta=theta), near._replace(theta=theta)
+        return tuple(
+            end._replace(theta=central.recentre(end.theta, standard)) for end in (outcome, near)
+        )  # pyright: ignore
     problem = problem._replace(
         objective=problem.objective._replace(basis=basis.columns),
         free=basis.kept[:, None] & problem.free.any(axis=0),
@@ -210,7 +252,7 @@ def _by_lbfgs(
         by = moments.free * xp.where(
             least_norm, relative[:-1].min() / relative, 1 / xp.sqrt(1 + ridge)
         )
-    tolerance = 1e-6 if spec.storage_epsilon > 1e-10 else 1e-10
+    tolerance = max(1e-6 if spec.storage_epsilon > 1e-10 else 0, spec.tolerance)
     return lbfgs.minimize(rows, problem, start, by, tolerance)
 
 

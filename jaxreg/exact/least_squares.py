@@ -16,7 +16,7 @@ def by_normal_equation(
     rows: Rows, moments: Moments, penalty: Penalty, narrow: bool
 ) -> Solution | None:
     """None if the Gram matrix was `narrow`, and that proved too coarse."""
-    ridges, xp = penalty.ridge(moments.unit), namespace(moments.unit, penalty.alpha)
+    ridges = penalty.ridge(moments.unit)
     estimate = normal.refine(rows, moments, ridges, normal.estimate(moments, ridges))
     doubtful = ~(estimate.error <= normal.wanted_error(ridges)).all() & moments.valid
     if narrow and doubtful:
@@ -28,16 +28,24 @@ def by_normal_equation(
         factor = qr.factor(rows, moments)
         return qr.least_squares(factor, moments, ridges)
 
-    kept = xp.where(penalty.alpha > 0, -1, moments.free.sum(dtype=int))
-    solution = finish(moments, *loop.branch(doubtful, by_qr, (estimate.theta, kept)))
-    if not isinstance(rows, Chunked) or len(ridges) > 1 or rows.dtype != np.float64:
+    solution = finish(
+        moments, *loop.branch(doubtful, by_qr, (estimate.theta, full_rank(moments, penalty)))
+    )
+    if not isinstance(rows, Chunked) or len(ridges) > 1 or not polish.is_possible(rows):
         return solution
-    theta, raw = solution.theta[0], moments.features.convert(solution.theta[0])
-    condition = estimate.condition[0] if factor is None else 1e16
-    if polish.is_worthwhile(rows, moments, theta, raw, condition):
-        inverse = _inverse_factor(moments, ridges[0] / 2, factor)
-        raw = polish.raw_parameters(rows, moments, ridges[0], theta, inverse)
-    return solution._replace(raw=raw[None])
+    theta, condition = solution.theta[0], estimate.condition[0] if factor is None else 1e16
+    if not polish.is_worthwhile(moments, theta, condition):
+        return solution
+    inverse = _inverse_factor(moments, ridges[0] / 2, factor)
+    return solution._replace(
+        raw=polish.raw_parameters(rows, moments, ridges[0], theta, inverse)[None]
+    )
+
+
+def full_rank(moments: Moments, penalty: Penalty) -> Array:
+    """What a sound normal equation shows: that every direction counts, unless a ridge hid it."""
+    xp = namespace(moments.free, penalty.alpha)
+    return xp.where(penalty.alpha > 0, -1, moments.free.sum(dtype=int))
 
 
 def _inverse_factor(moments: Moments, ridge: Array, factor: qr.Factor | None) -> Array:
@@ -47,15 +55,9 @@ def _inverse_factor(moments: Moments, ridge: Array, factor: qr.Factor | None) ->
 
 
 def by_dual(rows: Rows, moments: Moments, penalty: Penalty) -> Solution:
-    table, strengths = wide.gather(rows, moments), penalty.alpha
-    theta, error, kept = wide.dual(table, moments, strengths)
-
-    def by_svd(_: tuple[Array, Array]) -> tuple[Array, Array]:
-        return wide.least_squares(table, wide.by_svd(table, moments), moments, strengths)
-
-    doubtful = ~(error <= 30 * normal.wanted_error(theta)).all() & moments.valid
-    theta, kept = loop.branch(doubtful, by_svd, (theta, kept))
-    return finish(moments, theta, namespace(kept).broadcast_to(kept, strengths.shape))
+    table = wide.gather(rows, moments)
+    theta, kept = wide.least_squares(table, wide.spectrum(table, moments), moments, penalty.alpha)
+    return finish(moments, theta, namespace(kept).broadcast_to(kept, penalty.alpha.shape))
 
 
 def by_coordinates(moments: Moments, penalty: Penalty) -> Solution:

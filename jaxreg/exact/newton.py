@@ -32,8 +32,7 @@ class Point(NamedTuple):
     theta: Array
     value: Array  # with the penalty
     gradient: Array  # with the ridge penalty
-    slope_squared: Array
-    hessian: Array  # of the loss alone, here or at an earlier point
+    loss: Derivatives  # of the loss alone; its Hessian may be from an earlier point
     age: Array  # how far θ has moved since the Hessian was taken
 
 
@@ -53,6 +52,7 @@ class Start(NamedTuple):
     theta: Array
     hessian: Array | None = None  # of a problem nearby
     age: Array = np.inf
+    known: Derivatives | None = None  # the loss at theta, where only the penalty has changed
 
 
 def minimize(
@@ -60,24 +60,21 @@ def minimize(
     problem: Problem,
     start: Start,
     may_narrow: bool = False,
-    tolerance: float = 1e-11,
     most_steps: int = MOST_STEPS,
 ) -> tuple[Outcome, Start]:
-    """The outcome, and a start for a problem nearby."""
+    """The outcome, and a start for another penalty."""
     borrowed, custom = start.hessian is not None, problem.objective.loss.name == CUSTOM
 
     def step(state: State) -> State:
         wanted = "full" if custom else _hessian_wanted(rows, state, borrowed, may_narrow)
-        found = rows.sum(
-            derivatives,
-            _blurred(problem.objective, state),
-            state.point.theta + state.step,
-            hessian=wanted,
-        )
-        hessian = state.point.hessian if found.hessian is None else found.hessian.matrix()
-        state = _advance(
-            state, found._replace(hessian=hessian), problem, tolerance, QUALITY[wanted]
-        )
+        if start.known is not None and state.count == 0:
+            found, wanted = start.known, "none"
+        else:
+            trial = state.point.theta + state.step
+            found = rows.sum(derivatives, _blurred(problem.objective, state), trial, hessian=wanted)
+            hessian = _updated(state, found) if found.hessian is None else found.hessian.matrix()
+            found = found._replace(hessian=hessian)
+        state = _advance(state, found, problem, QUALITY[wanted])
         # Under separation the steps do not shrink, unless one overshot to where all is flat.
         suspect = (state.count > PLAIN_STEPS) | (state.status != RUNNING)
         suspect &= (state.rate > 0.25) | state.flat
@@ -93,25 +90,38 @@ def minimize(
     xp = namespace(status)
     theta = xp.where(status == Status.OK, point.theta + last, point.theta)
     status = xp.where(status == RUNNING, xp.full_like(status, Status.NOT_CONVERGED), status)
-    return Outcome(theta, status, escape), Start(theta, point.hessian, point.age)
+    return Outcome(theta, status, escape), Start(
+        point.theta, point.loss.hessian, point.age, point.loss
+    )
+
+
+def _updated(state: State, found: Derivatives) -> Array:
+    """The old Hessian, made to agree with the change in the gradient by the BFGS formula."""
+    hessian: Array = state.point.loss.hessian
+    step, change = state.step.ravel(), (found.gradient - state.point.loss.gradient).ravel()
+    expected = hessian @ step
+    agreement = (change @ step) / (expected @ step)
+    if state.count == 0 or not 0.5 < agreement < 2 or abs(step).max() < epsilon(step) ** 0.6:
+        return hessian
+    return hessian + (np.outer(change, change / agreement) - np.outer(expected, expected)) / (
+        expected @ step
+    )
 
 
 def pilot(rows: Rows, problem: Problem, start: Start, may_narrow: bool) -> Start:
     """A rough fit to a small share of the rows, which spares the first few passes over all."""
-    if not isinstance(rows, HostRows) or problem.objective.basis is not None:
+    few = rows.pilot(start.theta.size) if isinstance(rows, HostRows) else None
+    if few is None:
         return start
-    count = max(len(rows) // 32, 80 * start.theta.size, 1000)
-    if count > len(rows) // 6:
-        return start
-    few = rows.thinned(count)
-    weight = count if few.piece.weight is None else np.asarray(few.piece.weight).sum()
+    count, weight = len(few), few.weights().sum()
     # A slight ridge keeps the fit finite where the sample misses a rare column.
     prior = problem.curvature / count * (np.arange(len(problem.ridge)) < len(problem.ridge) - 1)
     rough = problem._replace(
         objective=problem.objective._replace(weight=np.asarray(weight, rows.dtype)),
         ridge=(problem.ridge + prior).astype(rows.dtype),
+        tolerance=0.3 * count**-0.5,
     )
-    outcome, near = minimize(few, rough, start, may_narrow, 0.1 * count**-0.5, 12)
+    outcome, near = minimize(few, rough, start, may_narrow, 12)
     if outcome.status != Status.OK:
         return start
     diagonal = np.diagonal(near.hessian)  # pyright: ignore
@@ -120,12 +130,13 @@ def pilot(rows: Rows, problem: Problem, start: Start, may_narrow: bool) -> Start
 
 
 def _init(problem: Problem, start: Start) -> State:
-    """The first trial is the start. Should the loss not be finite there, the second is `neutral`."""
+    """The first trial is the start. If the loss is not finite there, the second is `neutral`."""
     xp, size, dtype = namespace(problem.neutral, start.theta), start.theta.size, start.theta.dtype
     zero, infinity = xp.zeros((), dtype), xp.full((), xp.inf, dtype)
     hessian = xp.zeros((size, size), dtype) if start.hessian is None else start.hessian
     age = xp.asarray(start.age, dtype)
-    point = Point(problem.neutral, infinity, xp.zeros_like(start.theta), zero, hessian, age)
+    flat = xp.zeros_like(start.theta)
+    point = Point(problem.neutral, infinity, flat, Derivatives(zero, flat, zero, hessian), age)
     count, status = xp.zeros((), np.int32), xp.full((), RUNNING, np.int32)
     return State(
         point,
@@ -153,7 +164,7 @@ def _blurred(objective: Objective, state: State) -> Objective:
 
 def _hessian_wanted(rows: Rows, state: State, borrowed: bool, may_narrow: bool) -> Products:
     """Near the answer an old Hessian serves, and only the gradient need be exact."""
-    if tracing() or rows.count * len(state.point.hessian) ** 2 < FEW_PRODUCTS:  # pyright: ignore
+    if tracing() or rows.count * state.step.size**2 < FEW_PRODUCTS:  # pyright: ignore
         return "full"
     if state.flat:
         return "full"
@@ -167,9 +178,7 @@ def _hessian_wanted(rows: Rows, state: State, borrowed: bool, may_narrow: bool) 
 
 
 @compiled
-def _advance(
-    state: State, found: Derivatives, problem: Problem, tolerance: Array, quality: Array
-) -> State:
+def _advance(state: State, found: Derivatives, problem: Problem, quality: Array) -> State:
     """Keep the trial point if it is better, and plan the next step."""
     old, theta, norm = state.point, state.point.theta + state.step, jnp.linalg.norm
     ridge, strength = _ridge_matrix(problem), _strength(problem)
@@ -178,8 +187,7 @@ def _advance(
         theta,
         value=found.value + (theta * pull / 2 + strength * abs(theta)).sum(),
         gradient=jnp.where(problem.free, found.gradient + pull, 0),
-        slope_squared=found.slope_squared,
-        hessian=found.hessian,
+        loss=found,
         age=jnp.where(quality > 0, 0, old.age + started * length),
     )
     slopes = state.step * (old.gradient + trial.gradient) / 2
@@ -201,13 +209,13 @@ def _advance(
     rate = jnp.where(started & better & (length > 0), size / length, 1)
 
     # Done when what the next step will leave is negligible, or is only rounding.
-    allowed = jnp.maximum(tolerance, 8 * eps) * problem.scale + 8 * eps * norm(point.theta)
+    allowed = jnp.maximum(problem.tolerance, 8 * eps) * problem.scale + 8 * eps * norm(point.theta)
     gain = abs((step * residual).sum())
     stalled = (quality > 0) & started & (rate > 0.5)
     stalled &= (size < eps**0.5 * problem.scale) | (gain < eps**1.25 * abs(point.value))
     done = better & (size < radius / 2) & ((size * jnp.minimum(3 * rate, 1) <= allowed) | stalled)
     if problem.objective.loss.name == CUSTOM:  # its minimum may be a whole region
-        level = better & (norm(residual) <= 64 * eps * jnp.sqrt(point.slope_squared)) & ~done
+        level = better & (norm(residual) <= 64 * eps * jnp.sqrt(point.loss.slope_squared)) & ~done
         step, done = jnp.where(level, 0, step), done | level
     done &= jnp.isfinite(allowed) & (~flat | (quality == QUALITY["full"]))
     stuck = (radius < eps * problem.scale) | (~jnp.isfinite(point.value) & (state.count > 0))
@@ -222,7 +230,7 @@ def _newton_step(
 ) -> tuple[Array, Array]:
     """The step, and H⁻¹θ, which magnifies the directions of least curvature."""
     (r, k), free, dtype = point.theta.shape, problem.free.ravel(), point.theta.dtype
-    matrix = point.hessian + jnp.kron(ridge, jnp.eye(k, dtype=dtype))
+    matrix = point.loss.hessian + jnp.kron(ridge, jnp.eye(k, dtype=dtype))
     # Adding one number to every class changes nothing, so curvature there is ours to choose.
     idle = problem.free & (_strength(problem) == 0)
     if problem.objective.loss.has_idle_level:

@@ -22,17 +22,19 @@ MOST_ENTRIES = 2**13  # of the design; decimal arithmetic takes about a microsec
 ERROR_PER_ENTRY = 1e-14  # the more it costs, the more must be at stake
 
 
-def is_worthwhile(
-    rows: Chunked, moments: Moments, theta: Array, raw: Array, condition: Array
-) -> bool:
+def is_possible(rows: Chunked) -> bool:
+    return rows.dtype == np.float64 and not rows.collective and (rows.count or 0) <= MOST_ENTRIES
+
+
+def is_worthwhile(moments: Moments, theta: Array, condition: Array) -> Array:
     """Whether the data are few and some raw coefficient may have lost several digits."""
-    entries = (rows.count or 0) * theta.size
-    if rows.collective or entries > MOST_ENTRIES:
-        return False
-    features = moments.features.magnifying()
+    entries, features = moments.rows * theta.size, moments.features
     size = abs(theta[:-1]).max(axis=0, initial=0) + moments.target.scale * condition**0.5
-    error = features.convert(epsilon(theta) * (abs(theta) + size) * moments.free[:, None])
-    return bool((error > ERROR_PER_ENTRY * max(entries, 100) * abs(raw)).any())
+    error = features.magnifying().convert(
+        epsilon(theta) * (abs(theta) + size) * moments.free[:, None]
+    )
+    allowed = ERROR_PER_ENTRY * entries.clip(100) * abs(features.convert(theta))
+    return (entries <= MOST_ENTRIES) & (error > allowed).any()
 
 
 def raw_parameters(

@@ -1,7 +1,9 @@
 """What the iterative solvers share: the problem, the test of a step, and the outcome."""
 
+import enum
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from jaxreg import loop
@@ -11,6 +13,14 @@ from jaxreg.model.losses import SQUARED_ERROR
 from jaxreg.model.status import Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.objective import Objective
+
+
+@jax.tree_util.register_static
+class Suspicion(enum.Enum):
+    """What to do when the classes may be separated."""
+
+    CHECK = enum.auto()
+    GIVE_UP = enum.auto()  # which compiles less
 
 
 class Problem(NamedTuple):
@@ -23,6 +33,8 @@ class Problem(NamedTuple):
     scale: Array  # an ordinary size for an output
     curvature: Array  # an ordinary second derivative of the loss
     neutral: Array  # (r, k): a start at which the loss is finite
+    tolerance: Array
+    on_suspicion: Suspicion = Suspicion.CHECK
 
 
 class Outcome(NamedTuple):
@@ -49,6 +61,9 @@ def check_separation(
         return outcome
     xp = namespace(outcome.status)
     penalised = problem.ridge.any() | (problem.lasso is not None and problem.lasso.any())
+    if problem.on_suspicion is Suspicion.GIVE_UP:
+        status = xp.where(suspect & ~penalised, Status.NOT_CONVERGED, outcome.status)
+        return outcome._replace(status=status.astype(outcome.status.dtype))
 
     def check(outcome: Outcome) -> Outcome:
         found, escape = separation.find(rows, problem.objective, outcome.theta, directions)

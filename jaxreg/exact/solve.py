@@ -1,12 +1,13 @@
 """Choose the method from the loss and the shape."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg.arrays import Array, namespace, tracing
-from jaxreg.exact import iterative, least_squares
+from jaxreg.exact import iterative, least_squares, panels, quick
 from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR
@@ -75,6 +76,16 @@ def _solve_in_order(
     rows: Rows, spec: Spec, penalty: Penalty, start: Start | None, moments: Moments | None
 ) -> Solution:
     wanted = products(rows, spec, penalty)
+    if start is None and moments is None:
+        if solution := quick.attempt(rows, spec, penalty):
+            return solution
+        if is_wide(rows, spec) and not spec.has_l1:
+            square = functools.partial(_solve_in_order, penalty=penalty, start=None, moments=None)
+            if solution := panels.solve(rows, spec, square):
+                return solution
+    if moments is None and wanted == "full" and spec.loss is not SQUARED_ERROR:
+        if found := iterative.pilot_frame(rows, spec, penalty):
+            return _solve_from(found[0], rows, spec, penalty, start, False, found[1])  # pyright: ignore
     if moments is None and wanted == "full" and _may_narrow(rows, spec):
         solution = _solve_from(measure(rows, spec, "narrow"), rows, spec, penalty, start, True)
         if solution is not None:
@@ -95,14 +106,21 @@ def _may_narrow(rows: Rows, spec: Spec) -> bool:
 
 
 def _solve_from(
-    moments: Moments, rows: Rows, spec: Spec, penalty: Penalty, start: Start | None, narrow: bool
+    moments: Moments,
+    rows: Rows,
+    spec: Spec,
+    penalty: Penalty,
+    start: Start | None,
+    narrow: bool,
+    frame: iterative.Frame | None = None,
 ) -> Solution | None:
     """None if the Gram matrix was `narrow`, and that proved too coarse."""
     xp = namespace(moments.weight, penalty.alpha)
     allowed = (
         xp.isfinite(penalty.alpha) & (penalty.alpha >= 0) & (abs(penalty.l1_ratio - 0.5) <= 0.5)
     )
-    refusal = xp.where(moments.valid & allowed, _hopeless(moments, spec), Status.BAD_INPUT)
+    hopeless = xp.where(iterative.is_hopeless(moments, spec), Status.SEPARATED, Status.OK)
+    refusal = xp.where(moments.valid & allowed, hopeless, Status.BAD_INPUT)
     if not tracing() and refusal.any():
         zeros = np.zeros((len(refusal), len(moments.free), len(moments.offset)), rows.dtype)
         return Solution(moments.features, zeros, refusal, np.full(len(refusal), -1))
@@ -115,7 +133,7 @@ def _solve_from(
     elif spec.loss is SQUARED_ERROR and moments.gram is not None:
         solution = least_squares.by_normal_equation(rows, moments, penalty, narrow)
     else:
-        frame = iterative.wide_frame(rows, moments, spec) if wide else iterative.Frame()
+        frame = iterative.wide_frame(rows, moments, spec) if wide else frame or iterative.Frame()
         if moments.gram is not None and not spec.has_l1:
             frame = iterative.tall_frame(rows, moments, spec, penalty, narrow)
         theta = start and start.features.convert(start.theta, moments.features)
@@ -127,14 +145,3 @@ def _solve_from(
         finite | (solution.status != Status.OK), solution.status, Status.NOT_CONVERGED
     )
     return solution._replace(status=xp.where(refusal > 0, refusal, status))
-
-
-def _hopeless(moments: Moments, spec: Spec) -> Array:
-    """`SEPARATED` if the target is all one class or all zero, so the intercept runs off."""
-    xp = namespace(moments.weight)
-    if spec.loss.margin is None or not spec.intercept:
-        return Status.OK
-    certain = spec.loss.variance(moments.target.shift) <= 0
-    return xp.where(
-        certain.all() if spec.loss.coupled else certain.any(), Status.SEPARATED, Status.OK
-    )

@@ -41,42 +41,26 @@ def gather(rows: Rows, moments: Moments) -> Table:
 
 def _scaled_rows(block: Block, moments: Moments) -> Array:
     root_weight = jnp.sqrt(block.weight / moments.weight)[:, None]
-    matrix = design(block, moments.features).matrix() * _to_terms(moments).at[-1].set(1)
+    matrix = design(block, moments.features).matrix() * to_terms(moments).at[-1].set(1)
     return root_weight * jnp.concatenate([matrix, block.y - moments.offset], axis=1)
 
 
-def _to_terms(moments: Moments) -> Array:
+def to_terms(moments: Moments) -> Array:
     """What turns a coefficient of A into one of the standardised design."""
     return jnp.where(moments.free & (moments.unit > 0), 1 / moments.unit, 0)
 
 
-def _kernel(table: Table, moments: Moments) -> tuple[Array, Array, Array]:
-    """The eigenvalues and vectors of AAᵀ, and which belong to no row or to the mean."""
-    mean = table.root_weight * moments.free[-1]
-    centre = jnp.eye(len(mean), dtype=mean.dtype) - jnp.outer(mean, mean)
-    kernel = dot(dot(centre, dot(table.matrix, table.matrix.T)), centre)
+@compiled
+def eigen(kernel: Array, root_weight: Array, intercept: Array) -> tuple[Array, Array, Array]:
+    """The eigenvalues and vectors of AAᵀ, and which belong neither to no row nor to the mean."""
+    mean = root_weight * intercept
+    kernel -= jnp.outer(mean, dot(mean, kernel))
+    kernel -= jnp.outer(dot(kernel, mean), mean)
     # Known null directions are moved to the far negative, so the others' values tell the condition.
-    known = jnp.outer(mean, mean) + jnp.diag(table.root_weight == 0)
+    known = jnp.outer(mean, mean) + jnp.diag(root_weight == 0)
     far = jnp.trace(kernel) / len(mean) + jnp.finfo(mean.dtype).tiny
     values, vectors = jnp.linalg.eigh(kernel - far * known)
     return values, vectors, values > -far / 2
-
-
-@compiled
-def dual(table: Table, moments: Moments, strengths: Array) -> tuple[Array, Array, Array]:
-    """θ = Aᵀ(AAᵀ + strength/2)⁻¹y for each strength, its relative error, and the rank if known."""
-    values, vectors, real = _kernel(table, moments)
-    shifted = values + strengths[:, None] / 2
-    gain = jnp.where(real, 1 / shifted, 0)
-    weights = dot(vectors, gain[:, :, None] * dot(vectors.T, table.target))  # (alphas, m, k)
-    mean = table.root_weight * moments.free[-1]
-    product = dot(jnp.concatenate([weights.mT.reshape(-1, len(mean)), mean[None]]), table.matrix)
-    coef = product[:-1].reshape(len(strengths), -1, product.shape[1]).mT
-    noise = epsilon(values) * values[-1] + ((moments.noise * _to_terms(moments)) ** 2).max()
-    error = noise * abs(gain).max(axis=1)
-    full = jnp.where(real, values, jnp.inf).min() > 1000 * noise
-    rank = jnp.where(full, real.sum(dtype=int) + moments.free[-1], -1)
-    return _with_intercept(coef, product[-1], moments), error, rank
 
 
 def spectrum(table: Table, moments: Moments) -> Spectrum:
@@ -86,11 +70,15 @@ def spectrum(table: Table, moments: Moments) -> Spectrum:
 
 @compiled
 def _by_kernel(table: Table, moments: Moments) -> tuple[Spectrum, Array]:
-    values, vectors, real = _kernel(table, moments)
+    values, vectors, real = eigen(
+        dot(table.matrix, table.matrix.T), table.root_weight, moments.free[-1]
+    )
     roots = jnp.sqrt(jnp.where(real, values, 1))
     right = dot((vectors * (real / roots)).T, table.matrix).T
     drift = dot(table.root_weight * moments.free[-1], table.matrix)
-    trusted = jnp.where(real, values, jnp.inf).min() > epsilon(values) ** 0.25 * values[-1]
+    noise = (moments.noise * to_terms(moments)).max() ** 2
+    least = jnp.where(real, values, jnp.inf).min()
+    trusted = least > epsilon(values) ** 0.25 * values[-1] + 1000 * noise
     return Spectrum(vectors, roots * real, right, drift), trusted
 
 
@@ -99,7 +87,7 @@ def by_svd(table: Table, moments: Moments) -> Spectrum:
     drift = dot(table.root_weight * moments.free[-1], table.matrix)
     centred = table.matrix - jnp.outer(table.root_weight, drift)
     right, values, left = jnp.linalg.svd(centred.T, full_matrices=False)
-    noise = jnp.linalg.norm((moments.noise * _to_terms(moments))[:-1, None] * right, axis=0)
+    noise = jnp.linalg.norm((moments.noise * to_terms(moments))[:-1, None] * right, axis=0)
     kept = values > noise + 32 * epsilon(values) * values[0]
     return Spectrum(left.T, values * kept, right * kept, drift)
 
@@ -124,7 +112,7 @@ def basis(found: Spectrum, moments: Moments, strength: Array) -> Basis:
 def least_squares(
     table: Table, found: Spectrum, moments: Moments, strengths: Array
 ) -> tuple[Array, Array]:
-    """As `dual`, from singular values, which keep twice the digits."""
+    """θ = Aᵀ(AAᵀ + strength/2)⁻¹y for each strength, and the number of directions kept."""
     kept = found.values > 0
     gain = found.values / jnp.where(kept, found.values**2 + strengths[:, None] / 2, 1)
     coef = dot(found.right, gain[:, :, None] * dot(found.left.T, table.target))
@@ -133,4 +121,4 @@ def least_squares(
 
 def _with_intercept(coef: Array, drift: Array, moments: Moments) -> Array:
     intercept = -dot(drift[None], coef)
-    return jnp.concatenate([coef * _to_terms(moments)[:-1, None], intercept], axis=-2)
+    return jnp.concatenate([coef * to_terms(moments)[:-1, None], intercept], axis=-2)

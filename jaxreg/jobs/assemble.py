@@ -18,7 +18,15 @@ from jaxreg.rows.moments import Spec
 
 def spec(data: Data, asked: Request, has_l1: bool = False) -> Spec:
     loss, layout = data.schema.resolved_loss(), data.schema.layout
-    return Spec(loss, layout, asked.standardize, asked.intercept, has_l1, data.storage_epsilon)
+    return Spec(
+        loss,
+        layout,
+        asked.standardize,
+        asked.intercept,
+        has_l1,
+        data.storage_epsilon,
+        data.schema.outputs,
+    )
 
 
 def restore(call: Call, data: Data, features: Features, theta: Array) -> tuple[Features, Array]:

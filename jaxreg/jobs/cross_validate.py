@@ -133,7 +133,10 @@ def cross_validate(
 
         best = int(scores.loss.argmin())
         solution = solve.solve(
-            rows, spec, penalty._replace(alpha=penalty.alpha[best : best + 1]), moments=moments
+            rows,
+            spec,
+            penalty._replace(alpha=penalty.alpha[best : best + 1]),
+            moments=None if moments.gram is None else moments,
         )
         model = fit.report(call, data, solution, alphas[best])
         if len(alphas) > 1 and np.isinf(scores.loss[best]):
@@ -158,7 +161,7 @@ def _measure(
             rows, spec, solve.products(rows, spec, penalty._replace(alpha=0 * penalty.alpha))
         ), None
     if not on_folds.shares_passes(rows, spec, penalty, len(split.tests)):
-        return measure(rows, spec, solve.products(rows, spec, penalty)), None
+        return measure(rows, spec, "none"), None
     if split.is_partition:
         each, whole = on_folds.measure_parts(rows, split.tests, spec)
     else:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxreg.arrays import Array, Tree, namespace, static
+from jaxreg.rows.windows import Patchwork, Window
 
 SAMPLE_ROWS = 32
 
@@ -65,41 +66,6 @@ class Block(NamedTuple):
         """wᵢ·valuesᵢ, and 0 where a row is ignored."""
         per_row = (-1,) + (1,) * (values.ndim - 1)
         return jnp.where(self.live.reshape(per_row), values, 0) * self.weight.reshape(per_row)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Window:
-    """A matrix that starts `offset` entries into a flat buffer.
-
-    JAX shares a NumPy array's memory only if it starts on a 64-byte boundary, which large arrays
-    do not. A flat view that starts a little early does, and so spares the copy.
-    """
-
-    flat: Array
-    offset: Array
-    shape: tuple[int, int] = static()
-    column_major: bool = static(default=False)
-
-    def matrix(self) -> Array:
-        size = self.shape[0] * self.shape[1]
-        if self.column_major:
-            return self.flat[:size].reshape(self.shape[::-1]).T
-        if namespace(self.flat) is np:
-            return self.flat[self.offset : self.offset + size].reshape(self.shape)
-        return self.slice(0, self.shape[0])
-
-    def slice(self, start: Array, rows: int) -> Array:
-        width = self.shape[1]
-        if self.column_major:
-            return lax.dynamic_slice_in_dim(self.matrix().T, start, rows, axis=1).T
-        flat = lax.dynamic_slice_in_dim(self.flat, self.offset + start * width, rows * width)
-        return flat.reshape(rows, width)
-
-    def __getitem__(self, rows: Array) -> Array:
-        if self.column_major or namespace(self.flat) is np:
-            return self.matrix()[rows]
-        return jax.vmap(lambda row: self.slice(row, 1)[0])(rows)
 
 
 @jax.tree_util.register_dataclass
@@ -181,7 +147,7 @@ class Chunk:
             return self.take(rows, fresh)
 
         def cut(stored: Array) -> Array:
-            if isinstance(stored, Window):
+            if isinstance(stored, Window | Patchwork):
                 return stored.slice(first, size)
             whole = size == self.capacity
             return stored if whole else lax.dynamic_slice_in_dim(stored, first, size)

@@ -31,6 +31,7 @@ class HostRows(Chunked):
         most = KEPT_ON_CPU if self._on_cpu else KEPT_ON_ACCELERATOR
         self._keeps_all = getattr(piece.X, "nnz", count * piece.X.shape[1]) <= most
         self._kept: dict[int, Chunk] = {}
+        self._pilots: dict[int, HostRows] = {}
 
     def __len__(self) -> int:
         return self._edges[-1]
@@ -50,11 +51,24 @@ class HostRows(Chunked):
         """All the rows, still in NumPy."""
         return whole(self.piece, self.form).take(slice(None), np.ones(len(self), bool))
 
-    def thinned(self, count: int) -> "HostRows":
-        """About `count` rows, spread over the whole and gathered into one place."""
-        jitter = np.arange(count) * 0.6180339887498949 % 1  # no period in the data can match it
-        rows = ((np.arange(count) + jitter) * (len(self) / count)).astype(np.intp)
+    def weights(self) -> np.ndarray:
+        weight = self.piece.weight
+        return np.ones(len(self)) if weight is None else np.asarray(weight, np.float64)[:, 0]
+
+    def subset(self, rows: np.ndarray) -> Chunked:
+        """A small one is copied, since passes over adjacent rows are several times faster."""
+        if not self._keeps_all:
+            return super().subset(rows)
         return HostRows(rows_of(self.piece, rows), self.form, self.workers)
+
+    def pilot(self, parameters: int) -> "HostRows | None":
+        """A small share of the rows that is enough for a rough fit, if there is such a share."""
+        count = max(len(self) // 32, 80 * parameters, 1000)
+        if count <= len(self) // 6 and count not in self._pilots:
+            jitter = np.arange(count) * 0.6180339887498949 % 1  # no period in the data matches it
+            rows = ((np.arange(count) + jitter) * (len(self) / count)).astype(np.intp)
+            self._pilots[count] = HostRows(rows_of(self.piece, rows), self.form, self.workers)
+        return self._pilots.get(count)
 
     def _load(self, start: int, stop: int) -> Chunk:
         if start in self._kept:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, epsilon, namespace
+from jaxreg.arrays import Array, column_sums, epsilon, namespace
 from jaxreg.model import polynomial
 from jaxreg.model.features import Features, Layout, Scaling
 from jaxreg.model.losses import Loss
@@ -32,6 +32,8 @@ class Spec(NamedTuple):
     intercept: bool = True
     has_l1: bool = False
     storage_epsilon: float = 2.0**-52  # how finely the user's X was rounded
+    outputs: int = 1
+    tolerance: float = 1e-10  # of an iterative solver, in outputs
 
 
 class Guess(NamedTuple):
@@ -115,12 +117,15 @@ def sums(block: Block, guess: Guess, *, loss: Loss, products: Products) -> Sums:
     Z, weight = design(block, guess.features), block.weight
     y = jnp.where(block.live[:, None], guess.target(block.y), 0)
     refused = block.live & ~loss.accepts(block.y).all(axis=1)
+    total, rows, faults, *target_powers = column_sums(
+        weight, block.live, refused | (weight < 0), weight[:, None] * y, weight[:, None] * y**2
+    )
     return Sums(
-        weight=weight.sum(),
-        rows=block.live.sum(dtype=int),
-        faults=(refused | (weight < 0)).sum(dtype=int),
+        weight=total,
+        rows=rows.astype(int),
+        faults=faults,
         powers=None if products == "full" and isinstance(Z, Dense) else Z.powers(weight),
-        target_powers=Dense(y).powers(weight),
+        target_powers=tuple(target_powers),
         gram=None if products == "none" else Z.gram(weight, y, narrow=products == "narrow"),
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.arrays import Array, dot, epsilon
+from jaxreg.arrays import Array, column_sums, dot, epsilon
 from jaxreg.model.features import Features
 from jaxreg.model.losses import Loss
 from jaxreg.rows.chunk import Block
@@ -57,10 +57,13 @@ def derivatives(
     Z, output, y = objective.view(block, theta)
     loss, block = objective.loss, block._replace(weight=block.weight / objective.weight)
     slope = loss.slope(output, y)
+    value, slope_squared = column_sums(
+        *map(block.weigh, (loss.per_row(output, y), (slope**2).sum(axis=1)))
+    )
     return Derivatives(
-        value=block.total(loss.per_row(output, y)),
+        value=value,
         gradient=Z.transposed_times(block.weigh(slope)),
-        slope_squared=block.total((slope**2).sum(axis=1)),
+        slope_squared=slope_squared,
         hessian=None if hessian == "none" else _hessian(block, Z, objective, output, y, hessian),
     )
 

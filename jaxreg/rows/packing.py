@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import Array
-from jaxreg.rows.chunk import Chunk, Piece, Window
+from jaxreg.rows.chunk import Chunk, Piece
+from jaxreg.rows.windows import Patchwork, Window
 
 ALIGNMENT = 64  # bytes
 
@@ -81,7 +82,14 @@ def is_sparse(X: Any) -> bool:
 
 
 def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
-    return Piece(*(None if stored is None else stored[rows] for stored in piece))
+    def cut(stored: Any) -> Any:
+        in_rows = isinstance(stored, np.ndarray) and stored.flags.c_contiguous
+        # `take` copies whole rows, at twice the speed of indexing.
+        return (
+            stored.take(rows, axis=0) if in_rows and not isinstance(rows, slice) else stored[rows]
+        )
+
+    return Piece(*(None if stored is None else cut(stored) for stored in piece))
 
 
 def pack(piece: Piece, start: int, stop: int, capacity: int, form: Format) -> Chunk:
@@ -136,6 +144,16 @@ def runs_down_columns(values: Any) -> bool:
     if values.shape[1] < 2 or not isinstance(values, np.ndarray):
         return isinstance(values, Columns) and values.shape[1] > 1
     return abs(values.strides[0]) < abs(values.strides[1])
+
+
+def patchwork(values: Any) -> Patchwork | None:
+    """All the rows in place, if their layout allows."""
+    count, edge = values.shape[0], ALIGNMENT
+    size = _power_of_two(max(count - 2 * edge, 1), 1, count)
+    early, late = (_share(values, start, size) for start in (edge, count - edge - size))
+    if early is None or late is None:
+        return None
+    return Patchwork(early, late, np.concatenate([values[:edge], values[-edge:]]), count)
 
 
 def _copy(values: Any, capacity: int) -> Window:

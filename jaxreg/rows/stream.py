@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jaxreg.rows import packing
-from jaxreg.rows.chunk import Chunk, Piece, Window
+from jaxreg.rows.chunk import Chunk, Piece
 from jaxreg.rows.fold import Chunked, Span
 from jaxreg.rows.packing import Format
+from jaxreg.rows.windows import Window
 from jaxreg.rows.workers import Workers
 
 

@@ -309,3 +309,14 @@ def test_progress(capsys):
 def test_impossible_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         jaxreg.train(*problem(), **options)
+
+
+@pytest.mark.parametrize("m", [4224, 4225, 8319])
+def test_large_arrays_are_read_in_place(m):
+    X, y = problem("log_loss", m=m, n=512, units=False)
+    options = {"loss": "log_loss", "epochs": 1, "learning_rate": 0.001}
+    shared, copied = (
+        jaxreg.train(data, y, **options).history for data in (X, np.asfortranarray(X))
+    )
+    close(shared.coef, copied.coef)
+    close(shared.train_loss, copied.train_loss)

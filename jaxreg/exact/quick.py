@@ -1,0 +1,68 @@
+"""An easy fit to a few rows, as one program.
+
+For small data, stepping through a solver from Python takes longer than its arithmetic. This is
+the same solver without its fallbacks, which would be slow to compile. Where one is needed, it
+says so, and the ordinary route takes over.
+"""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.arrays import Array, compiled
+from jaxreg.exact import iterative, least_squares, normal, polish
+from jaxreg.exact.solution import Solution
+from jaxreg.model.losses import CUSTOM, SQUARED_ERROR
+from jaxreg.model.status import Status
+from jaxreg.rows.chunk import Chunk
+from jaxreg.rows.fold import Rows
+from jaxreg.rows.host import HostRows
+from jaxreg.rows.moments import Spec, measure
+from jaxreg.rows.penalty import Penalty
+
+MOST_PARAMETERS = 64
+MOST_PRODUCTS = 2**25  # in one Hessian
+
+
+def attempt(rows: Rows, spec: Spec, penalty: Penalty) -> Solution | None:
+    """None if the problem is not small, or proves not to be easy."""
+    if (
+        not isinstance(rows, HostRows)
+        or rows.parallel
+        or rows.is_sparse
+        or spec.loss.name == CUSTOM
+    ):
+        return None
+    size = (spec.layout.terms + 1) * (spec.outputs if spec.loss.coupled else 1)
+    if size > min(MOST_PARAMETERS, len(rows)) or len(rows) * size**2 > MOST_PRODUCTS:
+        return None
+    if spec.layout.degree > 1 and spec.loss is SQUARED_ERROR and not penalty.alpha.all():
+        return None  # these nearly always need refining
+    found = _solve(next(rows.spans()).load(), spec, penalty)
+    return None if found.status.any() else found
+
+
+@functools.partial(compiled, static_argnames="spec")
+def _solve(rows: Chunk, spec: Spec, penalty: Penalty) -> Solution:
+    moments, easy = measure(rows, spec), np.True_
+    if spec.loss is not SQUARED_ERROR:
+        if not spec.has_l1:
+            easy = iterative.probe(moments, spec, penalty)[2]
+        frame = iterative.Frame(
+            knows_rank=(penalty.alpha.min() == 0) & (not spec.has_l1), hasty=True
+        )
+        found = iterative.solve(rows, moments, spec, penalty, None, frame)
+        easy &= ~iterative.is_hopeless(moments, spec)
+    elif spec.has_l1:
+        found = least_squares.by_coordinates(moments, penalty)
+    else:
+        theta, condition, error = normal.estimate(moments, penalty.ridge(moments.unit))
+        found = least_squares.finish(moments, theta, least_squares.full_rank(moments, penalty))
+        easy = (error <= normal.wanted_error(theta)).all()
+        if len(theta) == 1 and theta.dtype == np.float64:
+            easy &= ~polish.is_worthwhile(moments, found.theta[0], condition[0])
+    status: Array = jnp.where(
+        easy & moments.valid & jnp.isfinite(found.theta).all(), found.status, Status.NOT_CONVERGED
+    )
+    return found._replace(status=status, escape=None)

@@ -1,0 +1,76 @@
+"""Views through which JAX reads a NumPy array in place."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxreg.arrays import Array, namespace, static
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Window:
+    """A matrix that starts `offset` entries into a flat buffer.
+
+    JAX shares a NumPy array's memory only if it starts on a 64-byte boundary, which large arrays
+    do not. A flat view that starts a little early does, and so spares the copy.
+    """
+
+    flat: Array
+    offset: Array
+    shape: tuple[int, int] = static()
+    column_major: bool = static(default=False)
+
+    def matrix(self) -> Array:
+        size = self.shape[0] * self.shape[1]
+        if self.column_major:
+            return self.flat[:size].reshape(self.shape[::-1]).T
+        if namespace(self.flat) is np:
+            return self.flat[self.offset : self.offset + size].reshape(self.shape)
+        return self.slice(0, self.shape[0])
+
+    def slice(self, start: Array, rows: int) -> Array:
+        width = self.shape[1]
+        if self.column_major:
+            return lax.dynamic_slice_in_dim(self.matrix().T, start, rows, axis=1).T
+        flat = lax.dynamic_slice_in_dim(self.flat, self.offset + start * width, rows * width)
+        return flat.reshape(rows, width)
+
+    def __getitem__(self, rows: Array) -> Array:
+        if self.column_major or namespace(self.flat) is np:
+            return self.matrix()[rows]
+        return jax.vmap(lambda row: self.slice(row, 1)[0])(rows)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Patchwork:
+    """A whole matrix, as two overlapping windows and a copy of the few rows at its ends.
+
+    The windows have a power of two of rows, so that matrices of many lengths share a program.
+    """
+
+    early: Window
+    late: Window
+    ends: Array
+    count: Array  # of rows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 2 * self.early.shape[0] + len(self.ends), self.early.shape[1]
+
+    def slice(self, start: Array, rows: int) -> Array:
+        return self[start + jnp.arange(rows)]
+
+    def __getitem__(self, rows: Array) -> Array:
+        edge, size = len(self.ends) // 2, self.early.shape[0]
+        is_early = rows < edge + size
+        is_end = (rows < edge) | (rows >= self.count - edge)
+        # A part that does not hold the row reads its first one, which stays in the cache.
+        early = self.early[jnp.where(is_early, rows - edge, 0)]
+        late = self.late[jnp.where(is_early, 0, rows - (self.count - edge - size))]
+        ends = self.ends[jnp.where(rows < edge, rows, jnp.maximum(rows - self.count + 2 * edge, 0))]
+        return jnp.where(is_end[:, None], ends, jnp.where(is_early[:, None], early, late))
