@@ -3,6 +3,7 @@
 Python loops can read streams, show progress, stop on Ctrl-C, and compile no branch until it runs.
 """
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -69,6 +70,41 @@ def scan(step: Callable[[State, Tree], tuple[State, Result]], state: State, item
 def each(function: Callable[[Tree], Result], items: Tree) -> Result:
     """Apply `function` along the leading axis of `items`, one at a time."""
     return scan(lambda _, item: (None, function(item)), None, items)
+
+
+def in_slices(function: Callable[..., Result], most: int) -> Callable[..., Result]:
+    """`function`, which under `vmap` on a CPU takes at most `most` lanes at a time."""
+    if jax.default_backend() != "cpu":
+        return function
+    call = jax.custom_batching.custom_vmap(lambda *args: function(*args))
+    call.def_vmap(functools.partial(over_slices, function, most))
+    return call
+
+
+def over_slices(
+    function: Callable[..., Result], most: int, size: int, batched: list[Tree], *args: Tree
+) -> tuple[Result, Tree]:
+    """The rule for `custom_vmap`. The last slice reaches back, so that all have one size."""
+    slices = max(-(-size // max(most, 1)), 1)
+    lanes = -(-size // slices)
+    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+    on_slice = in_slices(jax.vmap(function, axes), most // max(lanes, 1))  # for an outer `vmap`
+
+    def one(start: Array) -> Result:
+        def cut(is_batched: bool, leaf: Array) -> Array:
+            return lax.dynamic_slice_in_dim(leaf, start, lanes) if is_batched else leaf
+
+        return on_slice(*jax.tree.map(cut, tuple(batched), args))
+
+    def join(parts: Array) -> Array:
+        first = parts[:-1].reshape((slices - 1) * lanes, *parts.shape[2:])
+        return jnp.concatenate([first, parts[-1, slices * lanes - size :]])
+
+    if slices == 1:
+        result = on_slice(*args)
+    else:
+        result = jax.tree.map(join, lax.map(one, lanes * jnp.arange(slices)))
+    return result, jax.tree.map(lambda _: True, result)
 
 
 @jax.custom_batching.custom_vmap

@@ -15,10 +15,12 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jax.scipy.sparse.linalg import cg
 
+from jaxreg import loop
 from jaxreg.arrays import Array, Tree, dot, epsilon
 from jaxreg.exact import qr, solve, wide
 from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features
+from jaxreg.model.losses import CUSTOM
 from jaxreg.model.status import Status
 from jaxreg.rows.chunk import Block, Chunk
 from jaxreg.rows.design import Design, design, terms
@@ -26,12 +28,32 @@ from jaxreg.rows.moments import Moments, Spec, measure
 from jaxreg.rows.penalty import Penalty
 
 MOST_STEPS = 2000
+CACHED_ENTRIES = 2**17
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def solution(rows: Chunk, spec: Spec, penalty: Penalty, start: solve.Start | None) -> Solution:
     """`solve.solve`, differentiable in the rows and the penalty."""
-    return solve.solve(rows, spec, penalty, start)._replace(escape=None)
+
+    def plain(rows: Chunk, penalty: Penalty, start: solve.Start | None) -> Solution:
+        return solve.solve(rows, spec, penalty, start)._replace(escape=None)
+
+    lanes = CACHED_ENTRIES // (rows.capacity * (spec.layout.terms + 1))
+    if lanes < 4 or spec.loss.name == CUSTOM or rows.devices > 1 or jax.default_backend() != "cpu":
+        return plain(rows, penalty, start)
+
+    def over_lanes(size: int, batched: list[Tree], *args: Tree) -> tuple[Solution, Solution]:
+        """Many small fits go a cacheful at a time, unless they share the work on X."""
+        piece = batched[0].piece
+        if piece.X or piece.weight:
+            return loop.over_slices(plain, lanes, size, batched, *args)
+        axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+        found = jax.vmap(plain, axes, Solution(None, 0, 0, 0))(*args)  # pyright: ignore[reportArgumentType]
+        return found, Solution(jax.tree.map(lambda _: False, found.features), True, True, True)
+
+    call = jax.custom_batching.custom_vmap(plain)
+    call.def_vmap(over_lanes)
+    return call(rows, penalty, start)
 
 
 @functools.partial(solution.defjvp, symbolic_zeros=True)
@@ -145,7 +167,7 @@ def _view(
     rows: Chunk, features: Features, spec: Spec, weights_move: bool
 ) -> tuple[Block, Features]:
     """One block with weights that sum to 1, and the features, whose inner centre follows it."""
-    X, y, weight, index, value = rows.piece
+    X, y, weight, *_ = rows.piece
     live = jnp.ones(len(X), bool) if weight is None else weight[:, 0] > 0
     if weights_move:  # then a row of weight 0 matters too, unless it holds no numbers
         live |= jnp.isfinite(X).all(axis=1) & jnp.isfinite(y).all(axis=1)

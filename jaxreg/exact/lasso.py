@@ -7,9 +7,9 @@ values exactly, where coordinate descent alone would creep.
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve
 
 from jaxreg.arrays import Array, compiled, dot, epsilon
+from jaxreg.exact import linalg
 
 
 def violation(x: Array, gradient: Array, strength: Array) -> Array:
@@ -36,7 +36,7 @@ def minimize(matrix: Array, linear: Array, strength: Array, start: Array) -> tup
         reduced = jnp.where(active & active[:, None], matrix, 0)
         reduced += jnp.diag(jnp.where(active, 2 * size * eps * diagonal, 1))  # if it is singular
         pull = jnp.where(active, slope + strength * jnp.sign(x), 0)
-        step = -cho_solve((lax.linalg.cholesky(reduced, symmetrize_input=False), True), pull)
+        step = -linalg.solve_positive(reduced, pull)
         # Where signs would change, either stop at the first change or hold all those entries at 0.
         crosses = (strength > 0) & (jnp.sign(x + step) != jnp.sign(x))
         reach = jnp.where(crosses, -x / step, 1)

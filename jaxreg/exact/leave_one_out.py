@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, compiled, dot, epsilon
-from jaxreg.exact import iterative, qr
+from jaxreg.exact import iterative, linalg, qr
 from jaxreg.model.features import Features
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import design
@@ -43,7 +43,7 @@ def smoother(rows: Chunked, moments: Moments, spec: Spec, penalty: Penalty) -> S
 
 @compiled
 def _diagonalise(basis: Array, unit: Array) -> tuple[Array, Array]:
-    _, values, directions = jnp.linalg.svd(unit[:, None] * basis, full_matrices=False)
+    _, values, directions = linalg.svd(unit[:, None] * basis, full_matrices=False)
     return dot(basis, directions.T), values**2
 
 

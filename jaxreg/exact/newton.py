@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jax.scipy.linalg import cho_solve
 
 from jaxreg import loop
 from jaxreg.arrays import Array, compiled, dot, epsilon, namespace, select, tracing
-from jaxreg.exact import lasso
+from jaxreg.exact import lasso, linalg
 from jaxreg.exact.search import Outcome, Problem, check_separation, improves
 from jaxreg.model.losses import CUSTOM
 from jaxreg.model.status import RUNNING, Status
@@ -170,8 +168,13 @@ def _hessian_wanted(rows: Rows, state: State, borrowed: bool, may_narrow: bool) 
         return "full"
     if state.count == 0 and borrowed:
         return "none"
-    age = state.point.age + np.linalg.norm(state.step)
-    if age < 0.05 and (state.rate < 0.1 or state.count == 1):
+    length = np.linalg.norm(state.step)
+    if state.point.age + length < 0.05 and (state.rate < 0.1 or state.count == 1):
+        return "none"
+    # A new Hessian costs this many passes, and leaves about three more to make.
+    cost = 1 + state.step.size / 30
+    converging = length * state.rate ** (cost + 3) < 1e-9 or (state.count == 1 and cost > 4)
+    if converging and state.count > 0 and length < 2 and np.isinf(state.radius):
         return "none"
     untroubled = state.count <= PLAIN_STEPS and np.isinf(state.radius)
     return "narrow" if may_narrow and untroubled else "full"
@@ -241,8 +244,9 @@ def _newton_step(
     matrix = jnp.where(jnp.eye(r * k, dtype=bool), diagonal, matrix * (free & free[:, None]))
     gradient, theta = point.gradient.ravel(), point.theta.ravel()
     if problem.lasso is None:
-        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
-        step, magnified = cho_solve((factor, True), jnp.stack([-gradient, theta * free], axis=1)).T
+        step, magnified = linalg.solve_positive(
+            matrix, jnp.stack([-gradient, theta * free], axis=1)
+        ).T
     else:
         strength = jnp.repeat(problem.lasso, k)
         target, _ = lasso.minimize(matrix, dot(matrix, theta) - gradient, strength, theta)

@@ -9,6 +9,7 @@ from jax import lax
 
 from jaxreg import loop
 from jaxreg.arrays import Array, compiled, epsilon, namespace
+from jaxreg.exact import linalg
 from jaxreg.model.features import Features
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import design
@@ -83,7 +84,7 @@ def _solve(
         ridge, right = problem
         scale = jnp.where(free, lax.rsqrt(jnp.diagonal(gram) + ridge / 2), 0)[:, None]
         matrix = jnp.where(jnp.eye(size, dtype=bool), 1, scale * gram * scale.T)
-        solved = jnp.linalg.solve(matrix, jnp.concatenate([scale * right, probes], axis=1))
+        solved = linalg.solve(matrix, jnp.concatenate([scale * right, probes], axis=1))
         condition = jnp.sqrt((solved[:, -PROBES:] ** 2).sum() / PROBES)
         above_noise = 100 * condition * jnp.max(noise * scale[:, 0]) ** 2 < 1
         return scale * solved[:, :-PROBES], jnp.where(above_noise, condition, jnp.inf)

@@ -1,4 +1,4 @@
-"""A wide dense array, turned into a square one a panel of columns at a time.
+"""A wide array, turned into a square one a panel of columns at a time.
 
 With AAᵀ = U·S²·Uᵀ, the m columns of U·S give the same fits as the n of A, for any loss and any
 ridge. A panel holds whole columns, so it is standardised and multiplied while it is in the cache,
@@ -7,7 +7,7 @@ and A is never held.
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,8 +21,11 @@ from jaxreg.rows.chunk import Chunk
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Spec, measure
+from jaxreg.rows.views import Densified
 
 PANEL_ENTRIES = 2**17
+MOST_ROWS = 8192
+MOST_SPARSE_ROWS = 1024  # with more, iterating on the sparse matrix is quicker
 
 
 class Panel(NamedTuple):
@@ -37,24 +40,21 @@ def solve(
     rows: Rows, spec: Spec, solve_square: Callable[[Rows, Spec], Solution]
 ) -> Solution | None:
     """None if the rows are not a plain array, or are too close to dependent."""
-    if (
-        not isinstance(rows, HostRows)
-        or not isinstance(rows.piece.X, np.ndarray)
-        or spec.layout.degree > 1
-    ):
+    if not isinstance(rows, HostRows) or spec.layout.degree > 1 or spec.layout.indicators:
         return None
-    X, (m, n) = rows.piece.X, rows.piece.X.shape
-    width = min(max(PANEL_ENTRIES >> m.bit_length(), 512), 1 << (n - 1).bit_length())
+    X, (m, n) = _by_columns(rows.piece.X), rows.piece.X.shape
+    if X is None or m > (MOST_SPARSE_ROWS if packing.is_sparse(X) else MOST_ROWS):
+        return None
+    form = rows.form._replace(terms=m, sparse=False, is_matrix=False)
+    width = min(max(PANEL_ENTRIES >> m.bit_length(), 256), 1 << (n - 1).bit_length())
     starts, narrow = range(0, n, width), spec._replace(layout=Layout(width))
 
     def on_panels(program: Callable[..., Array], *per_panel: list[Array]) -> Iterator[Array]:
         def work(start: int, *args: Array) -> Array:
-            columns = X[:, start : start + width]
+            columns = _dense(X[:, start : start + width])
             panel = packing.empty_window(m, width, rows.dtype, False).matrix()
             panel[:, : columns.shape[1]], panel[:, columns.shape[1] :] = columns, 0
-            return program(
-                packing.whole(rows.piece._replace(X=panel), rows.form).as_one_block(), *args
-            )
+            return program(packing.whole(rows.piece._replace(X=panel), form).as_one_block(), *args)
 
         tasks = (functools.partial(work, *args) for args in zip(starts, *per_panel, strict=True))
         return rows.workers.run(tasks, len(starts) > 2)
@@ -73,7 +73,7 @@ def solve(
     lengths = np.sqrt(np.where(real, values, 1))
     square = vectors * (real * lengths) / np.where(root > 0, root, np.inf)[:, None]
     found = solve_square(
-        HostRows(rows.piece._replace(X=square), rows.form._replace(terms=m), rows.workers),
+        HostRows(rows.piece._replace(X=square), form, rows.workers),
         spec._replace(layout=Layout(m), standardize=False, storage_epsilon=epsilon(square)),
     )
     if found.status.any():
@@ -88,6 +88,16 @@ def solve(
     theta = np.concatenate([coef * (factor * scale)[:, None], theta[:, -1:] - drift @ coef], axis=1)
     rank = np.full(len(theta), real.sum())
     return Solution(Features(None, Scaling(shift, scale), spec.layout), theta, found.status, rank)
+
+
+def _by_columns(X: Any) -> Any:
+    """X in a form that can be cut by columns, if it has one."""
+    X = X.matrix if isinstance(X, Densified) else X
+    return X.tocsc() if packing.is_sparse(X) else X if isinstance(X, np.ndarray) else None
+
+
+def _dense(columns: Any) -> np.ndarray:
+    return np.asarray(Densified(columns.T)).T if packing.is_sparse(columns) else columns
 
 
 @functools.partial(compiled, static_argnames="spec")

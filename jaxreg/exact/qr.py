@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxreg.arrays import Array, compiled, dot, epsilon
+from jaxreg.exact import linalg
 from jaxreg.model.features import Features
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import Gram, design
@@ -44,7 +45,7 @@ def factor(rows: Rows, moments: Moments) -> Factor:
 def whiten(moments: Moments) -> tuple[Array, Array]:
     """A basis in which Z is nearly orthonormal, and its inverse."""
     gram = jnp.where(moments.free & moments.free[:, None], moments.gram, 0)  # pyright: ignore
-    values, vectors = jnp.linalg.eigh(gram)
+    values, vectors = linalg.eigh(gram)
     roots = jnp.sqrt(jnp.maximum(values, 4 * moments.error * jnp.maximum(values[-1], 1)))
     return moments.free[:, None] * vectors / roots, (vectors * roots).T
 
@@ -57,7 +58,7 @@ def products(block: Block, features: Features, offset: Array, basis: Array) -> G
 @compiled
 def conclude(total: Gram, first_root: Array, weight: Array) -> Factor:
     gram, cross = jnp.split(total.matrix() / weight, [len(first_root)], axis=1)
-    values, vectors = jnp.linalg.eigh(gram)
+    values, vectors = linalg.eigh(gram)
     roots = jnp.sqrt(jnp.maximum(values, epsilon(gram)))
     return Factor(dot((vectors * roots).T, first_root), dot((vectors / roots).T, cross))
 
@@ -67,13 +68,13 @@ def basis_of_gram(moments: Moments, ridge: Array) -> Basis:
     """As `basis`, with no pass, where the Gram matrix is well-conditioned."""
     free, identity = moments.free, jnp.eye(len(ridge), dtype=ridge.dtype)
     matrix = jnp.where(free & free[:, None], moments.gram + jnp.diag(ridge), identity)
-    root = lax.linalg.cholesky(matrix, symmetrize_input=False).T
-    return Basis(lax.linalg.triangular_solve(root, identity) * free, root * free, free)
+    root = linalg.cholesky(matrix).T
+    return Basis(linalg.triangular_solve(root, identity) * free, root * free, free)
 
 
 def split(root: Array, noise: Array) -> tuple[Array, Array, Array]:
     """The directions that the data determine, those lost in its rounding, and which is which."""
-    _, strengths, directions = jnp.linalg.svd(root / noise)
+    _, strengths, directions = linalg.svd(root / noise)
     directions, kept = directions.T / noise[:, None], strengths > 1
     null = jnp.where(kept, 0, directions)
     # A column with no part in any dependence shows a trace of rounding here, which a wide range
@@ -88,13 +89,13 @@ def basis(root: Array, moments: Moments, ridge: Array) -> Basis:
     seen, null, kept = split(root, moments.noise)
     # Take from each direction whatever multiple of the null ones shortens it most.
     metric = jnp.where(free, unit, jnp.where(unit.any(), unit.mean(), 1))[:, None]
-    q, r = jnp.linalg.qr(jnp.concatenate([metric * null, jnp.diag(kept.astype(root.dtype))]))
-    multiples = lax.linalg.triangular_solve(r, dot(q[: len(root)].T, metric * seen), left_side=True)
+    q, r = linalg.qr(jnp.concatenate([metric * null, jnp.diag(kept.astype(root.dtype))]))
+    multiples = linalg.triangular_solve(r, dot(q[: len(root)].T, metric * seen), left_side=True)
     seen = free[:, None] * (seen - dot(null, multiples))
 
     stacked = jnp.concatenate([jnp.diag(jnp.sqrt(ridge)), root]) * free
-    q, r = jnp.linalg.qr(jnp.concatenate([dot(stacked, seen), jnp.diag(~kept).astype(root.dtype)]))
-    columns = lax.linalg.triangular_solve(r, seen) * kept
+    q, r = linalg.qr(jnp.concatenate([dot(stacked, seen), jnp.diag(~kept).astype(root.dtype)]))
+    columns = linalg.triangular_solve(r, seen) * kept
     return Basis(columns, dot(q[: len(stacked)].T, stacked) * kept[:, None], kept)
 
 

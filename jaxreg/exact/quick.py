@@ -22,14 +22,14 @@ from jaxreg.rows.moments import Spec, measure
 from jaxreg.rows.penalty import Penalty
 
 MOST_PARAMETERS = 64
-MOST_PRODUCTS = 2**25  # in one Hessian
+MOST_PRODUCTS = 2**24  # in one Hessian
 
 
 def attempt(rows: Rows, spec: Spec, penalty: Penalty) -> Solution | None:
     """None if the problem is not small, or proves not to be easy."""
     if (
         not isinstance(rows, HostRows)
-        or rows.parallel
+        or not rows.is_small
         or rows.is_sparse
         or spec.loss.name == CUSTOM
     ):
@@ -39,7 +39,7 @@ def attempt(rows: Rows, spec: Spec, penalty: Penalty) -> Solution | None:
         return None
     if spec.layout.degree > 1 and spec.loss is SQUARED_ERROR and not penalty.alpha.all():
         return None  # these nearly always need refining
-    found = _solve(next(rows.spans()).load(), spec, penalty)
+    found = _solve(rows.as_chunk(), spec, penalty)
     return None if found.status.any() else found
 
 

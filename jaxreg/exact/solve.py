@@ -20,7 +20,7 @@ from jaxreg.rows.penalty import Penalty
 MOST_FOR_GRAM = 8192
 MOST_TO_PRECONDITION = 2048  # with a penalty, L-BFGS can do without the Gram matrix
 MOST_FOR_LASSO_GRAM = 1024
-FEWEST_FOR_WIDE = 128
+FEWEST_FOR_WIDE = 48
 FEWEST_FOR_NARROW = 192
 MOST_WIDE_ENTRIES = 2**28
 
@@ -68,8 +68,11 @@ def is_wide(rows: Rows, spec: Spec) -> bool:
     """Whether there are more terms than rows, and it is fine to hold them all at once."""
     if isinstance(rows, Chunked) and (rows.collective or rows.form.is_matrix or rows.count is None):
         return False
-    count, terms = rows.count or 0, spec.layout.terms
-    return max(count, FEWEST_FOR_WIDE) < terms and count * terms <= MOST_WIDE_ENTRIES
+    return _has_few_rows(rows, spec) and (rows.count or 0) * spec.layout.terms <= MOST_WIDE_ENTRIES
+
+
+def _has_few_rows(rows: Rows, spec: Spec) -> bool:
+    return max(rows.count or 0, FEWEST_FOR_WIDE) < spec.layout.terms
 
 
 def _solve_in_order(
@@ -79,7 +82,7 @@ def _solve_in_order(
     if start is None and moments is None:
         if solution := quick.attempt(rows, spec, penalty):
             return solution
-        if is_wide(rows, spec) and not spec.has_l1:
+        if _has_few_rows(rows, spec) and not spec.has_l1:
             square = functools.partial(_solve_in_order, penalty=penalty, start=None, moments=None)
             if solution := panels.solve(rows, spec, square):
                 return solution

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from jaxreg import loop
 from jaxreg.arrays import Array, compiled, dot, epsilon
+from jaxreg.exact import linalg
 from jaxreg.exact.qr import Basis
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import design
@@ -59,7 +60,7 @@ def eigen(kernel: Array, root_weight: Array, intercept: Array) -> tuple[Array, A
     # Known null directions are moved to the far negative, so the others' values tell the condition.
     known = jnp.outer(mean, mean) + jnp.diag(root_weight == 0)
     far = jnp.trace(kernel) / len(mean) + jnp.finfo(mean.dtype).tiny
-    values, vectors = jnp.linalg.eigh(kernel - far * known)
+    values, vectors = linalg.eigh(kernel - far * known)
     return values, vectors, values > -far / 2
 
 
@@ -86,7 +87,7 @@ def _by_kernel(table: Table, moments: Moments) -> tuple[Spectrum, Array]:
 def by_svd(table: Table, moments: Moments) -> Spectrum:
     drift = dot(table.root_weight * moments.free[-1], table.matrix)
     centred = table.matrix - jnp.outer(table.root_weight, drift)
-    right, values, left = jnp.linalg.svd(centred.T, full_matrices=False)
+    right, values, left = linalg.svd(centred.T, full_matrices=False)
     noise = jnp.linalg.norm((moments.noise * to_terms(moments))[:-1, None] * right, axis=0)
     kept = values > noise + 32 * epsilon(values) * values[0]
     return Spectrum(left.T, values * kept, right * kept, drift)

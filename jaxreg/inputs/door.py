@@ -24,6 +24,7 @@ from jaxreg.rows.fold import Chunked, Rows
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.shards import ShardRows, Shards
 from jaxreg.rows.stream import StreamRows
+from jaxreg.rows.views import Centred, Densified
 from jaxreg.rows.workers import Workers
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Origin(NamedTuple):
         def less(values: Any, origin: np.ndarray) -> Any:
             if isinstance(values, jax.Array):
                 return values - origin.astype(dtype)
-            return packing.Centred(values, origin, dtype)
+            return Centred(values, origin, dtype)
 
         if self.X is not None:
             piece = piece._replace(X=less(piece.X, self.X.sum(axis=0, dtype=np.float64)))
@@ -194,6 +195,8 @@ class Call:
         origin: Origin | None = None,
     ) -> Data:
         piece = None if first is None else encoding.encode(first, schema)
+        if piece and lots is None and not self.traced and packing.is_nearly_dense(piece.X):
+            piece = piece._replace(X=Densified(piece.X))
         traits = None if piece is None else self._traits(piece, schema, centre)
         if self.collective:
             traits = next(filter(None, processes.share(traits)), None)

@@ -12,7 +12,8 @@ from jaxreg.inputs.tables import Frame
 from jaxreg.model.losses import Loss
 from jaxreg.model.schema import Schema
 from jaxreg.rows.chunk import Piece
-from jaxreg.rows.packing import Columns, is_sparse
+from jaxreg.rows.packing import is_sparse
+from jaxreg.rows.views import Columns
 
 ROWS_AT_A_TIME = 2**22  # divided by the width
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, namespace
-from jaxreg.rows.packing import Columns
+from jaxreg.rows.views import Columns, Densified
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 ORIGIN_ROWS = 255
@@ -36,7 +36,7 @@ def storage_epsilon(X: Any) -> float:
 
 def origin(values: Any, weight: Any, dtype: np.dtype) -> np.ndarray | None:
     """A typical row to subtract before narrowing to `dtype`, or None if nothing would be lost."""
-    if dtype == FLOAT64 or not isinstance(values, np.ndarray | Columns):
+    if dtype == FLOAT64 or not isinstance(values, np.ndarray | Columns | Densified):
         return None
     if values.dtype == FLOAT32 or values.dtype.itemsize < 4:
         return None

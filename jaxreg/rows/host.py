@@ -51,6 +51,14 @@ class HostRows(Chunked):
         """All the rows, still in NumPy."""
         return whole(self.piece, self.form).take(slice(None), np.ones(len(self), bool))
 
+    @property
+    def is_small(self) -> bool:
+        return len(self) <= self.capacity
+
+    def as_chunk(self) -> Chunk:
+        """All the rows, which must be few."""
+        return pack(self.piece, 0, len(self), self.capacity, self.form)
+
     def weights(self) -> np.ndarray:
         weight = self.piece.weight
         return np.ones(len(self)) if weight is None else np.asarray(weight, np.float64)[:, 0]
@@ -63,8 +71,8 @@ class HostRows(Chunked):
 
     def pilot(self, parameters: int) -> "HostRows | None":
         """A small share of the rows that is enough for a rough fit, if there is such a share."""
-        count = max(len(self) // 32, 80 * parameters, 1000)
-        if count <= len(self) // 6 and count not in self._pilots:
+        count = min(max(len(self) // 32, 80 * parameters), len(self) // 6)
+        if count >= max(16 * parameters, 500) and count not in self._pilots:
             jitter = np.arange(count) * 0.6180339887498949 % 1  # no period in the data matches it
             rows = ((np.arange(count) + jitter) * (len(self) / count)).astype(np.intp)
             self._pilots[count] = HostRows(rows_of(self.piece, rows), self.form, self.workers)

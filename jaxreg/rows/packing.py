@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.arrays import Array
 from jaxreg.rows.chunk import Chunk, Piece
+from jaxreg.rows.views import Columns
 from jaxreg.rows.windows import Patchwork, Window
 
 ALIGNMENT = 64  # bytes
@@ -40,45 +41,13 @@ class Format(NamedTuple):
         return block * min(max(2**19 // (block * (self.terms + 1)), 4), 128)
 
 
-class Columns:
-    """Separate columns, as a table holds them, indexed like the rows of a matrix."""
-
-    def __init__(self, columns: list[np.ndarray], rows: int) -> None:
-        self.columns = columns
-        self.shape = (rows, len(columns))
-        kinds = {column.dtype for column in columns}
-        self.dtype = kinds.pop() if len(kinds) == 1 else np.dtype(np.float64)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Columns":
-        count = len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows)
-        return Columns([column[rows] for column in self.columns], count)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        matrix = np.array(self.columns, dtype or self.dtype)
-        return matrix.reshape(self.shape[::-1]).T
-
-
-class Centred:
-    """An array less an origin. It is narrowed as it is read, when its offset can do no harm."""
-
-    def __init__(self, values: Any, origin: np.ndarray, dtype: np.dtype) -> None:
-        self.values, self.origin, self.dtype, self.shape = values, origin, dtype, values.shape
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Centred":
-        return Centred(self.values[rows], self.origin, self.dtype)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return (np.asarray(self.values, np.float64) - self.origin).astype(dtype or self.dtype)
-
-
 def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
+
+
+def is_nearly_dense(X: Any) -> bool:
+    """Whether this is a SciPy matrix with too few zeros for skipping them to pay."""
+    return is_sparse(X) and X.shape[0] * X.shape[1] <= 25 * X.nnz + 2**16
 
 
 def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
@@ -148,12 +117,9 @@ def runs_down_columns(values: Any) -> bool:
 
 def patchwork(values: Any) -> Patchwork | None:
     """All the rows in place, if their layout allows."""
-    count, edge = values.shape[0], ALIGNMENT
-    size = _power_of_two(max(count - 2 * edge, 1), 1, count)
-    early, late = (_share(values, start, size) for start in (edge, count - edge - size))
-    if early is None or late is None:
-        return None
-    return Patchwork(early, late, np.concatenate([values[:edge], values[-edge:]]), count)
+    edge = ALIGNMENT // (values.shape[1] * values.dtype.itemsize) + 1
+    middle = _share(values, edge, values.shape[0] - 2 * edge)
+    return middle and Patchwork(middle, np.concatenate([values[:edge], values[-edge:]]))
 
 
 def _copy(values: Any, capacity: int) -> Window:

@@ -17,11 +17,12 @@ from jaxreg.rows.host import HostRows
 from jaxreg.rows.shards import ShardRows
 from jaxreg.rows.spread import Resident, split, spread
 from jaxreg.rows.stream import recut
+from jaxreg.rows.views import Centred, Densified
 from jaxreg.rows.windows import Window
 from jaxreg.rows.workers import THREADS
 
 BUFFER_ENTRIES = 2**23
-FEWEST_SHARED_ENTRIES = 2**21  # fewer are quicker to copy
+FEWEST_SHARED_ENTRIES = 2**23  # fewer are copied, so that a new number of rows seldom compiles
 MOST_MAPPED_ENTRIES = 2**25  # a larger memory map is not copied
 
 
@@ -37,7 +38,10 @@ def fits(rows: Rows) -> bool:
     X = rows.piece.X
     if rows.form.is_matrix:  # every row is padded to the longest
         return len(rows) * np.diff(X.indptr).max() <= max(8 * X.nnz, BUFFER_ENTRIES)
-    return not _is_mapped(X) or len(rows) * X.shape[1] <= MOST_MAPPED_ENTRIES
+    return (
+        not (_is_mapped(X) or isinstance(X, Densified))
+        or len(rows) * X.shape[1] <= MOST_MAPPED_ENTRIES
+    )
 
 
 def place(sources: tuple[Rows | None, ...]) -> tuple[Any, ...]:
@@ -155,6 +159,6 @@ def _buffer_rows(rows: Chunked) -> int:
 
 
 def _is_mapped(X: Any) -> bool:
-    X = X.values if isinstance(X, packing.Centred) else X
+    X = X.values if isinstance(X, Centred) else X
     bases = itertools.accumulate(range(8), lambda a, _: getattr(a, "base", None), initial=X)
     return any(isinstance(base, mmap.mmap) for base in bases)

@@ -48,29 +48,27 @@ class Window:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Patchwork:
-    """A whole matrix, as two overlapping windows and a copy of the few rows at its ends.
+    """A whole matrix, as a window and a copy of the few rows at its ends that no window reaches."""
 
-    The windows have a power of two of rows, so that matrices of many lengths share a program.
-    """
-
-    early: Window
-    late: Window
+    middle: Window
     ends: Array
-    count: Array  # of rows
 
     @property
     def shape(self) -> tuple[int, int]:
-        return 2 * self.early.shape[0] + len(self.ends), self.early.shape[1]
+        return self.middle.shape[0] + len(self.ends), self.middle.shape[1]
 
     def slice(self, start: Array, rows: int) -> Array:
         return self[start + jnp.arange(rows)]
 
     def __getitem__(self, rows: Array) -> Array:
-        edge, size = len(self.ends) // 2, self.early.shape[0]
-        is_early = rows < edge + size
-        is_end = (rows < edge) | (rows >= self.count - edge)
-        # A part that does not hold the row reads its first one, which stays in the cache.
-        early = self.early[jnp.where(is_early, rows - edge, 0)]
-        late = self.late[jnp.where(is_early, 0, rows - (self.count - edge - size))]
-        ends = self.ends[jnp.where(rows < edge, rows, jnp.maximum(rows - self.count + 2 * edge, 0))]
-        return jnp.where(is_end[:, None], ends, jnp.where(is_early[:, None], early, late))
+        edge, inside = len(self.ends) // 2, self.middle.shape[0]
+        is_end = (rows < edge) | (rows >= edge + inside)
+
+        def in_middle() -> Array:
+            return self.middle[jnp.clip(rows - edge, 0, inside - 1)]
+
+        def anywhere() -> Array:
+            ends = self.ends[jnp.where(rows < edge, rows, rows - inside)]
+            return jnp.where(is_end[:, None], ends, in_middle())
+
+        return lax.cond(is_end.any(), anywhere, in_middle)

@@ -12,6 +12,7 @@ from scipy.special import expit
 
 import jaxreg
 from jaxreg import Status
+from jaxreg.rows import resident
 from tests.support import LOSSES, REAL, close, compilations, problem, real_arrays, real_table
 
 TEXTBOOK = {"standardize": False, "init": "zeros"}
@@ -311,12 +312,12 @@ def test_impossible_arguments(options, words):
         jaxreg.train(*problem(), **options)
 
 
-@pytest.mark.parametrize("m", [4224, 4225, 8319])
-def test_large_arrays_are_read_in_place(m):
-    X, y = problem("log_loss", m=m, n=512, units=False)
+@pytest.mark.parametrize("n", [1, 13])
+def test_large_arrays_are_read_in_place(monkeypatch, n):
+    X, y = problem("log_loss", m=2000, n=n)
     options = {"loss": "log_loss", "epochs": 1, "learning_rate": 0.001}
-    shared, copied = (
-        jaxreg.train(data, y, **options).history for data in (X, np.asfortranarray(X))
-    )
+    copied = jaxreg.train(X, y, **options).history
+    monkeypatch.setattr(resident, "FEWEST_SHARED_ENTRIES", 0)
+    shared = jaxreg.train(X, y, **options).history
     close(shared.coef, copied.coef)
     close(shared.train_loss, copied.train_loss)
