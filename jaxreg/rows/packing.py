@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.arrays import Array
 from jaxreg.rows.chunk import Chunk, Piece
 from jaxreg.rows.views import Columns
-from jaxreg.rows.windows import Patchwork, Window
+from jaxreg.rows.window import Window
 
 ALIGNMENT = 64  # bytes
 
@@ -113,13 +113,6 @@ def runs_down_columns(values: Any) -> bool:
     if values.shape[1] < 2 or not isinstance(values, np.ndarray):
         return isinstance(values, Columns) and values.shape[1] > 1
     return abs(values.strides[0]) < abs(values.strides[1])
-
-
-def patchwork(values: Any) -> Patchwork | None:
-    """All the rows in place, if their layout allows."""
-    edge = ALIGNMENT // (values.shape[1] * values.dtype.itemsize) + 1
-    middle = _share(values, edge, values.shape[0] - 2 * edge)
-    return middle and Patchwork(middle, np.concatenate([values[:edge], values[-edge:]]))
 
 
 def _copy(values: Any, capacity: int) -> Window:

@@ -18,11 +18,10 @@ from jaxreg.rows.shards import ShardRows
 from jaxreg.rows.spread import Resident, split, spread
 from jaxreg.rows.stream import recut
 from jaxreg.rows.views import Centred, Densified
-from jaxreg.rows.windows import Window
+from jaxreg.rows.window import Window
 from jaxreg.rows.workers import THREADS
 
 BUFFER_ENTRIES = 2**23
-FEWEST_SHARED_ENTRIES = 2**23  # fewer are copied, so that a new number of rows seldom compiles
 MOST_MAPPED_ENTRIES = 2**25  # a larger memory map is not copied
 
 
@@ -113,9 +112,6 @@ def _chunks(rows: Chunked) -> list[Chunk]:
         return [*map(_plain, recut(rows.pieces(), rows.blank(), capacity, rows.form))]
     source = packing.whole(rows.piece, rows.form) if rows.form.is_matrix else None
     piece = rows.piece if source is None else source.piece
-    large = count * piece.X.shape[1] > FEWEST_SHARED_ENTRIES and jax.default_backend() == "cpu"
-    if shared := packing.patchwork(piece.X) if large else None:
-        piece, capacity = piece._replace(X=None), shared.shape[0]
     copy = jax.tree.map(lambda a: packing.window_for(a, capacity, column_major=False), piece)
     step = -(-count // THREADS)
 
@@ -128,7 +124,6 @@ def _chunks(rows: Chunked) -> list[Chunk]:
 
     starts = range(0, count, step)
     [*rows.workers.run((functools.partial(fill, start) for start in starts), rows.parallel)]
-    copy = copy._replace(X=shared or copy.X)
     return [_plain(packing.as_chunk(copy, count, rows.form, source and source.base))]
 
 

@@ -10,7 +10,7 @@ from jaxreg.rows import packing
 from jaxreg.rows.chunk import Chunk, Piece
 from jaxreg.rows.fold import Chunked, Span
 from jaxreg.rows.packing import Format
-from jaxreg.rows.windows import Window
+from jaxreg.rows.window import Window
 from jaxreg.rows.workers import Workers
 
 

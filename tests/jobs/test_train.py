@@ -12,7 +12,6 @@ from scipy.special import expit
 
 import jaxreg
 from jaxreg import Status
-from jaxreg.rows import resident
 from tests.support import LOSSES, REAL, close, compilations, problem, real_arrays, real_table
 
 TEXTBOOK = {"standardize": False, "init": "zeros"}
@@ -310,14 +309,3 @@ def test_progress(capsys):
 def test_impossible_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         jaxreg.train(*problem(), **options)
-
-
-@pytest.mark.parametrize("n", [1, 13])
-def test_large_arrays_are_read_in_place(monkeypatch, n):
-    X, y = problem("log_loss", m=2000, n=n)
-    options = {"loss": "log_loss", "epochs": 1, "learning_rate": 0.001}
-    copied = jaxreg.train(X, y, **options).history
-    monkeypatch.setattr(resident, "FEWEST_SHARED_ENTRIES", 0)
-    shared = jaxreg.train(X, y, **options).history
-    close(shared.coef, copied.coef)
-    close(shared.train_loss, copied.train_loss)

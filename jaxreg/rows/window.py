@@ -1,9 +1,8 @@
-"""Views through which JAX reads a NumPy array in place."""
+"""A view through which JAX reads a NumPy array in place."""
 
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -43,32 +42,3 @@ class Window:
         if self.column_major or namespace(self.flat) is np:
             return self.matrix()[rows]
         return jax.vmap(lambda row: self.slice(row, 1)[0])(rows)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Patchwork:
-    """A whole matrix, as a window and a copy of the few rows at its ends that no window reaches."""
-
-    middle: Window
-    ends: Array
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.middle.shape[0] + len(self.ends), self.middle.shape[1]
-
-    def slice(self, start: Array, rows: int) -> Array:
-        return self[start + jnp.arange(rows)]
-
-    def __getitem__(self, rows: Array) -> Array:
-        edge, inside = len(self.ends) // 2, self.middle.shape[0]
-        is_end = (rows < edge) | (rows >= edge + inside)
-
-        def in_middle() -> Array:
-            return self.middle[jnp.clip(rows - edge, 0, inside - 1)]
-
-        def anywhere() -> Array:
-            ends = self.ends[jnp.where(rows < edge, rows, rows - inside)]
-            return jnp.where(is_end[:, None], ends, in_middle())
-
-        return lax.cond(is_end.any(), anywhere, in_middle)
