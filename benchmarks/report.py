@@ -1,6 +1,5 @@
 """Results as Markdown tables, and the chart of the headline ratios."""
 
-import itertools
 import os
 import platform
 import statistics
@@ -43,7 +42,8 @@ def hardware():
         f"{name} {version(name)}" for name in ("jax", "scikit-learn", "glum", "statsmodels")
     )
     device = jax.devices()[0].device_kind
-    return f"{cpu}, {os.cpu_count()} cores; JAX device: {device}. Python {platform.python_version()}, {libraries}."
+    software = f"Python {platform.python_version()}, {libraries}"
+    return f"{cpu}, {os.cpu_count()} cores; JAX device: {device}. {software}."
 
 
 def summary(results):
@@ -56,8 +56,9 @@ def summary(results):
 
 def write(results, figures, seed):
     parts = [f"Measured on: {hardware()}"]
-    for group, members in itertools.groupby(results, lambda result: result.group):
-        members, parts = list(members), [*parts, f"## {group}"]
+    for group in dict.fromkeys(result.group for result in results):
+        members = [result for result in results if result.group == group]
+        parts.append(f"## {group}")
         if group == broad.GROUP:
             members.sort(key=lambda result: result.ratio)
             parts.append(f"Seed {seed}, the worst first. {summary(members)}")

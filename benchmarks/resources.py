@@ -11,7 +11,10 @@ from collections import Counter
 import numpy as np
 
 GROUP = "Start-up, memory and streams"
-SMALL = "import numpy as np; X = np.random.default_rng(0).normal(size=(1000, 10)); y = X.sum(1) + X[::-1, 0]"
+SMALL = (
+    "import numpy as np; X = np.random.default_rng(0).normal(size=(1000, 10)); "
+    "y = X.sum(1) + X[::-1, 0]"
+)
 FIRST_CALLS = {
     "fit": "jaxreg.fit(X, y)",
     "fit, log_loss": "jaxreg.fit(X, y > 0, loss='log_loss')",
@@ -19,7 +22,8 @@ FIRST_CALLS = {
     "sweep": "jaxreg.sweep(X, y, learning_rate=[0.01, 0.1])",
     "path": "jaxreg.path(X, y, alphas=[0.1, 1])",
     "cross_validate": "jaxreg.cross_validate(X, y)",
-    "fit, predict and evaluate": "m = jaxreg.fit(X, y); jaxreg.predict(m, X); jaxreg.evaluate(m, X, y)",
+    "fit and predict": "jaxreg.predict(jaxreg.fit(X, y), X)",
+    "fit and evaluate": "jaxreg.evaluate(jaxreg.fit(X, y), X, y)",
     "fit and summary": "jaxreg.summary(jaxreg.fit(X, y), X, y)",
 }
 

@@ -1,4 +1,4 @@
-"""`cross_validate`. Both sides search the same grid, and must end at the exact fit of their choice."""
+"""`cross_validate`. Both sides search one grid, and must end at the exact fit of their choice."""
 
 import numpy as np
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV

@@ -16,5 +16,6 @@ for name, embeddings in layers.items():
         embeddings[:1200], digits[:1200], loss="softmax", alpha=1e-4, standardize=False
     )
     print(
-        f"{name}: held-out accuracy {jaxreg.evaluate(probe, embeddings[1200:], digits[1200:])['accuracy']:.3f}"
+        f"{name}: held-out accuracy "
+        f"{jaxreg.evaluate(probe, embeddings[1200:], digits[1200:])['accuracy']:.3f}"
     )

@@ -42,7 +42,7 @@ def fit(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     ax, given = _axes(ax), data.y
     name, target = (
         (given.name, given.values()) if isinstance(given, Column) else ("y", np.ravel(given))
-    )  # pyright: ignore
+    )
     shown = slice(None, None, len(target) // MOST_POINTS + 1)
     dots = {"s": 14 if len(target) < 1000 else 4, "alpha": 0.7, "linewidths": 0}
     if schema.labels is None and features != 1:

@@ -29,7 +29,7 @@ class _Estimator(BaseEstimator):
         if not fitting:
             check_is_fitted(self)
         if not tables.is_table(X):  # jaxreg finds NaN itself, without a pass for it
-            X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
+            X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)  # pyright: ignore[reportArgumentType]
         validate_data(self, X, y, reset=fitting, skip_check_array=True)
         return X
 

@@ -90,7 +90,9 @@ def on_batches(
         rates = task.rates(lanes, step + jnp.arange(batches))
 
         def one(index: Array, carry: Tree) -> Tree:
-            def lane(theta: Array, opt_state: Tree, alpha: Array, rate: Array) -> Tree:
+            def lane(carry: Tree, alpha: Array, rate: Array) -> Tree:
+                theta, opt_state = carry
+
                 def objective(theta: Array) -> Array:
                     loss = functools.partial(_batch_loss, task, theta, index)
                     loss = _on_each_device(rows, loss, gathered).sum()
@@ -98,7 +100,7 @@ def on_batches(
 
                 return update.step(theta, opt_state, objective, task.optimizer(rate))[:2]
 
-            return jax.vmap(lane)(*carry, lanes.alpha, _at(rates, index))
+            return jax.vmap(lane)(carry, lanes.alpha, _at(rates, index))
 
         taken = jnp.minimum(jnp.minimum(per_epoch - done, last - step), batches)
 

@@ -1,7 +1,7 @@
 """Any loss: choose coordinates and an iterative solver, and follow the path of alphas."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,8 +88,9 @@ def is_hopeless(moments: Moments, spec: Spec) -> Array:
 def pilot_frame(rows: Rows, spec: Spec, penalty: Penalty) -> tuple[Moments, Frame] | None:
     """Spares the Gram matrix of all the rows, where that of a few shows the columns independent."""
     size = (spec.layout.terms + 1) * (spec.outputs if spec.loss.coupled else 1)
-    few = rows.pilot(size) if isinstance(rows, HostRows) and size <= ALWAYS_NEWTON else None
-    if few is None or spec.loss.name == CUSTOM or spec.layout.degree > 1:
+    if spec.loss.margin is None or spec.layout.degree > 1 or size > ALWAYS_NEWTON:
+        return None
+    if not isinstance(rows, HostRows) or (few := rows.pilot(size)) is None:
         return None
     sample = measure(few, spec)
     _, condition, _ = probe(sample, spec, penalty)
@@ -116,7 +117,7 @@ def tall_frame(
 
     def basis(at: Penalty) -> qr.Basis | None:
         ridge = at.ridge(moments.unit) / curvature
-        plain = qr.basis_of_gram(moments, ridge) if tracing() else None
+        plain: Any = qr.basis_of_gram(moments, ridge) if tracing() else None
         return loop.branch(doubtful, lambda _: qr.basis(root, moments, ridge), plain)
 
     return Frame(basis, doubtful | (penalty.alpha.min() == 0), condition, theta)

@@ -122,7 +122,7 @@ def pilot(rows: Rows, problem: Problem, start: Start, may_narrow: bool) -> Start
     outcome, near = minimize(few, rough, start, may_narrow, 12)
     if outcome.status != Status.OK:
         return start
-    diagonal = np.diagonal(near.hessian)  # pyright: ignore
+    diagonal = np.diagonal(near.hessian)
     missed = np.maximum(diagonal.mean() / 4 - diagonal, 0)
     return Start(outcome.theta, near.hessian + np.diag(missed))
 
@@ -162,7 +162,7 @@ def _blurred(objective: Objective, state: State) -> Objective:
 
 def _hessian_wanted(rows: Rows, state: State, borrowed: bool, may_narrow: bool) -> Products:
     """Near the answer an old Hessian serves, and only the gradient need be exact."""
-    if tracing() or rows.count * state.step.size**2 < FEW_PRODUCTS:  # pyright: ignore
+    if tracing() or rows.count * state.step.size**2 < FEW_PRODUCTS:
         return "full"
     if state.flat:
         return "full"

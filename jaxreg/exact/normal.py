@@ -33,7 +33,7 @@ def estimate(moments: Moments, ridges: Array) -> Estimate:
     """Solve from the moments alone."""
     theta, condition = _solve(
         moments.gram, ridges, moments.free, moments.noise, moments.cross[None]
-    )  # pyright: ignore
+    )
     return Estimate(theta, condition, moments.error * condition)
 
 

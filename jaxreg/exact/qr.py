@@ -44,7 +44,7 @@ def factor(rows: Rows, moments: Moments) -> Factor:
 @compiled
 def whiten(moments: Moments) -> tuple[Array, Array]:
     """A basis in which Z is nearly orthonormal, and its inverse."""
-    gram = jnp.where(moments.free & moments.free[:, None], moments.gram, 0)  # pyright: ignore
+    gram = jnp.where(moments.free & moments.free[:, None], moments.gram, 0)
     values, vectors = linalg.eigh(gram)
     roots = jnp.sqrt(jnp.maximum(values, 4 * moments.error * jnp.maximum(values[-1], 1)))
     return moments.free[:, None] * vectors / roots, (vectors * roots).T

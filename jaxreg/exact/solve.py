@@ -86,10 +86,10 @@ def _solve_in_order(
             square = functools.partial(_solve_in_order, penalty=penalty, start=None, moments=None)
             if solution := panels.solve(rows, spec, square):
                 return solution
-    if moments is None and wanted == "full" and spec.loss is not SQUARED_ERROR:
-        if found := iterative.pilot_frame(rows, spec, penalty):
-            return _solve_from(found[0], rows, spec, penalty, start, False, found[1])  # pyright: ignore
-    if moments is None and wanted == "full" and _may_narrow(rows, spec):
+    needs_gram = moments is None and wanted == "full"
+    if needs_gram and (found := iterative.pilot_frame(rows, spec, penalty)):
+        return _solve_from(found[0], rows, spec, penalty, start, False, found[1])  # pyright: ignore
+    if needs_gram and _may_narrow(rows, spec):
         solution = _solve_from(measure(rows, spec, "narrow"), rows, spec, penalty, start, True)
         if solution is not None:
             return solution

@@ -51,7 +51,7 @@ def amount(name: str, value: Any, most: float = math.inf, *, ndim: int = 0) -> A
         raise ValueError(f"{name} is empty; give at least one value")
     if not traced and not (allowed := (values >= 0) & (values <= most) & (values < math.inf)).all():
         wanted = f"between 0 and {most:g}" if most < math.inf else "finite and not negative"
-        raise ValueError(f"{name} must be {wanted}, not {values[~allowed].flat[0]}")
+        raise ValueError(f"{name} must be {wanted}, not {values[~allowed].item(0)}")
     return values.reshape(-1) if ndim else values
 
 
@@ -64,7 +64,7 @@ def key(value: Any) -> Array:
     """Two words for `descent.sampling`, the same in 32-bit and 64-bit mode."""
     if value is None:
         return np.zeros(2, np.uint32)
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         words = jax.random.key_data(value)
     else:
         words = value

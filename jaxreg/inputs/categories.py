@@ -1,4 +1,4 @@
-"""Columns that become indicators: which levels occur, and which columns only look like categories."""
+"""Columns that become indicators: which levels occur, and which only look like categories."""
 
 import re
 from collections.abc import Callable
@@ -22,8 +22,8 @@ MOST_QUANTITIES = 50  # "12 kg" may name a size, but not in more sizes than this
 
 
 class Seen(NamedTuple):
-    count: int
-    row: str  # where it first occurs
+    rows: int
+    first: str  # the row where it first occurs
 
 
 Tally: TypeAlias = dict[Any, Seen]
@@ -48,7 +48,7 @@ def tally(column: Column, live: np.ndarray | None, where: str) -> Tally:
 
 def merge(a: Tally, b: Tally) -> Tally:
     both = {
-        level: Seen(a[level].count + b[level].count, a[level].row) for level in a.keys() & b.keys()
+        level: Seen(a[level].rows + b[level].rows, a[level].first) for level in a.keys() & b.keys()
     }
     return {**a, **b, **both}
 
@@ -67,7 +67,7 @@ def check(name: str, seen: Tally, declared: bool) -> None:
 
     def refuse(problem: str, level: Any, remedy: str) -> ValueError:
         return ValueError(
-            f'X has {problem} in column "{name}", such as {level!r} in row {seen[level].row}; '
+            f'X has {problem} in column "{name}", such as {level!r} in row {seen[level].first}; '
             f'{remedy}, or pass categorical=["{name}"] if these are categories'
         )
 
@@ -115,13 +115,15 @@ def encode(
     missing = faults[codes[faults] < 0]
     if len(missing):
         raise ValueError(
-            f'X has {len(missing)} missing value{"s" * (len(missing) > 1)} in column "{column.name}", '
+            f"X has {len(missing)} missing value{'s' * (len(missing) > 1)} in column "
+            f'"{column.name}", '
             f"first in row {missing[0]}{where}; drop or fill them"
         )
     if len(faults):
         some = ", ".join(map(repr, known.levels[:8])) + ", ..." * (len(known.levels) > 8)
         raise ValueError(
-            f'X has the unseen level {distinct[codes[faults[0]]]!r} in column "{column.name}", first '
+            f'X has the unseen level {distinct[codes[faults[0]]]!r} in column "{column.name}", '
+            "first "
             f"in row {faults[0]}{where}; drop those rows, fit with them, or use one of {some}"
         )
     return np.where(index < 0, padding, index)

@@ -95,7 +95,7 @@ class Call:
     def __init__(self, X: Any, y: Any, progress: bool | None) -> None:
         self.traced = tracing()
         self.on_host = not self.traced and not isinstance(X, jax.Array)
-        self.caller_x64: bool = jax.config.jax_enable_x64  # pyright: ignore
+        self.caller_x64: bool = jax.config.jax_enable_x64
         if self.on_host:
             self.dtype = precision.FLOAT64 if precision.has_float64() else precision.FLOAT32
         else:
@@ -254,7 +254,7 @@ def enter(X: Any, y: Any = None, progress: bool | None = None) -> Iterator[Call]
         if call.on_host:
             scope.enter_context(jax.enable_x64(call.dtype == precision.FLOAT64))
         if not call.traced and not jax.sharding.get_abstract_mesh().empty:
-            scope.enter_context(jax.set_mesh(None))  # pyright: ignore[reportArgumentType]
+            scope.enter_context(jax.set_mesh(None))
         if call.collective:
             scope.enter_context(processes.together())
         yield call

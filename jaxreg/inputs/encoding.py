@@ -29,12 +29,14 @@ def _features(raw: Raw, schema: Schema) -> tuple[Any, Columns | None]:
     by_name = isinstance(X, Frame) and schema.names is not None
     if not by_name and schema.categories:
         raise ValueError(
-            f'the model has the categorical column "{schema.categories[0].name}", so X must be a table'
+            f'the model has the categorical column "{schema.categories[0].name}", '
+            "so X must be a table"
         )
     if not by_name and n != schema.numbers:
         hint = "; for a single row pass [row]" if n == 1 and m == schema.numbers else ""
         raise ValueError(
-            f"X has {n} feature{'s' * (n != 1)}{raw.where.replace('of', 'in')}, but {schema.numbers} are expected{hint}"
+            f"X has {n} feature{'s' * (n != 1)}{raw.where.replace('of', 'in')}, "
+            f"but {schema.numbers} are expected{hint}"
         )
     if not isinstance(X, Frame):
         return X, None
@@ -77,7 +79,8 @@ def raise_fault(
             if (weight < 0).any():
                 row = np.argmax(weight < 0)
                 raise ValueError(
-                    f"sample_weight is negative ({weight[row, 0]:g}) in row {row}{where}; weights must be 0 or more"
+                    f"sample_weight is negative ({weight[row, 0]:g}) in row {row}{where}; "
+                    "weights must be 0 or more"
                 )
             live = weight[:, 0] > 0
         _check_finite("X", X, live, where, schema.names or range(schema.numbers))
@@ -100,7 +103,8 @@ def raise_fault(
             row = np.argmax(refused)
             found = f"{'negative: ' * bool(y[row].min() < 0)}{y[row].squeeze()}"
             raise ValueError(
-                f'y must be {loss.requirement} for loss="{loss.name}", but row {row}{where} is {found}; correct or drop it'
+                f'y must be {loss.requirement} for loss="{loss.name}", '
+                f"but row {row}{where} is {found}; correct or drop it"
             )
 
 

@@ -20,12 +20,12 @@ def is_one_hot(y: Array | Column, loss: Loss) -> bool:
 
 def occurring(y: np.ndarray | Column, live: np.ndarray | None) -> np.ndarray:
     """The distinct labels of the rows that count, without missing ones."""
-    y = _compact(y)
-    if isinstance(y, tuple):
-        distinct, codes = y
+    compact = _compact(y)
+    if isinstance(compact, tuple):
+        distinct, codes = compact
         codes = codes if live is None else codes[live]
         return _sorted([distinct[i] for i in np.flatnonzero(np.bincount(codes.ravel() + 1)[1:])])
-    y = (y if live is None else y[live]).reshape(-1)
+    y = (compact if live is None else compact[live]).reshape(-1)
     # Sorting a million labels takes longer than the fit. A sample nearly always holds them all.
     found = np.unique(y[:: len(y) // 256 + 1])
     if len(y) > 256:

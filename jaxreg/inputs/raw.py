@@ -63,7 +63,7 @@ def dense_matrix(X: Any) -> Array:
     """X alone, as one array of numbers."""
     if (frame := X if isinstance(X, Frame) else tables.as_frame(X)) is not None:
         return np.stack([column.numbers("X") for column in frame.columns.values()], axis=1)
-    return _matrix(X.toarray() if is_sparse(X) else X)
+    return _matrix(_dense(X))
 
 
 def numbers(name: str, values: Any) -> Array:
@@ -88,10 +88,8 @@ def numbers(name: str, values: Any) -> Array:
         raise ValueError(f"{name} holds {what}, not numbers; {advice}")
     for position, value in np.ndenumerate(values):
         if not (value is None or hasattr(value, "__float__")) or isinstance(value, str):
-            column = f", column {position[1]}" if len(position) > 1 else ""
-            raise ValueError(
-                f"{name} holds {value!r} in row {position[0]}{column}, not a number; {advice}"
-            )
+            place = ", column ".join(map(str, position))
+            raise ValueError(f"{name} holds {value!r} in row {place}, not a number; {advice}")
     return values.astype(np.float64)
 
 
@@ -133,7 +131,11 @@ def per_row(y: Any, name: str = "y") -> Array | Column:
     if (frame := y if isinstance(y, Frame) else tables.as_frame(y)) is not None:
         columns: Sequence[Column] = list(frame.columns.values())
         return np.stack([c.numbers(name) if c.is_number else c.values() for c in columns], axis=1)
-    return _array(name, y.toarray() if is_sparse(y) else y)
+    return _array(name, _dense(y))
+
+
+def _dense(values: Any) -> Any:
+    return values.toarray() if is_sparse(values) else values
 
 
 def _lives_on_devices(X: jax.Array) -> bool:

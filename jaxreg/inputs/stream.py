@@ -83,7 +83,8 @@ class Reader:
             dry = "the iterator has run dry; " * (number == 0)
             raise ValueError(
                 f"the stream ended at chunk {number} after {rows:,} rows, but its first pass had "
-                f"{self._rows:,} rows; {dry}make_chunks must return a fresh iterator over the same rows each time"
+                f"{self._rows:,} rows; {dry}make_chunks must return a fresh iterator over the same "
+                "rows each time"
             )
         self._rows = rows
 

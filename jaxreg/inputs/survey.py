@@ -94,7 +94,8 @@ def survey(raw: Raw, asked: Request, first: Survey | None = None) -> Survey:
         if not column.is_number and not first:
             kind = "dates or times" if column.dtype.is_temporal() else "values"
             raise ValueError(
-                f'X has {kind} of type {column.dtype} in column "{column.name}", from row 0{raw.where}; '
+                f'X has {kind} of type {column.dtype} in column "{column.name}", '
+                f"from row 0{raw.where}; "
                 f'turn them into numbers, drop the column, or pass categorical=["{column.name}"]'
             )
     wanted_by = f"a row{raw.where}"

@@ -108,11 +108,11 @@ class Frame:
             several = set(argument) <= set(self.columns)
         if not several and not isinstance(argument, str | int):
             return self, argument
-        taken = {str(key): self.column(key, name) for key in (argument if several else [argument])}
+        keys: Any = argument if several else [argument]
+        taken = {str(key): self.column(key, name) for key in keys}
         rest = {key: column for key, column in self.columns.items() if key not in taken}
-        return Frame(rest, self.shape[0]), Frame(taken, self.shape[0]) if several else taken[
-            str(argument)
-        ]
+        chosen = Frame(taken, self.shape[0]) if several else taken[str(argument)]
+        return Frame(rest, self.shape[0]), chosen
 
 
 def as_frame(X: Any) -> Frame | None:
@@ -168,7 +168,10 @@ def separator_advice(name: str) -> str:
     """Words for a column name that is really a whole header line, else nothing."""
     for separator in ";\t|,":
         if separator in name:
-            return f"if this is a whole file in one column, read it with the separator {separator!r}; else "
+            return (
+                "if this is a whole file in one column, "
+                f"read it with the separator {separator!r}; else "
+            )
     return ""
 
 

@@ -63,7 +63,7 @@ def model(
     status: Array,
     rank: Array,
     alpha: Array,
-    raw: Array | None = None,
+    raw: Array = None,
 ) -> Model:
     """`theta` and the arguments after it share their leading axes, if any."""
     xp, leading = namespace(theta, status), np.shape(status)

@@ -27,8 +27,9 @@ def design_matrix(X: Any, degree: int = 1) -> Array:
         arguments.check_size(n, degree, 0, 1)
         if m * polynomial.count(n, degree) > MOST_ENTRIES:
             raise ValueError(
-                f"degree={degree} makes a matrix of {m:,} rows by {polynomial.count(n, degree):,} terms, "
-                f"too large for the limit of {MOST_ENTRIES:,} entries; fit(X, y, degree={degree}) never holds it"
+                f"degree={degree} makes a matrix of {m:,} rows by {polynomial.count(n, degree):,} "
+                f"terms, too large for the limit of {MOST_ENTRIES:,} entries; "
+                f"fit(X, y, degree={degree}) never holds it"
             )
         matrix = matrix.astype(np.float64 if call.on_host else call.dtype)
         return xp.concatenate(

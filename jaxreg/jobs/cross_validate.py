@@ -17,7 +17,7 @@ from jaxreg.inputs import arguments, door, survey
 from jaxreg.inputs.door import Data
 from jaxreg.jobs import assemble, errors, fit
 from jaxreg.jobs import folds as splits
-from jaxreg.jobs.predict import block_outputs, finish
+from jaxreg.jobs.predict import Kind, block_outputs, finish
 from jaxreg.model.display import Table, Tabular
 from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR, Loss, LossLike
@@ -61,7 +61,8 @@ class CrossValidation(Tabular):
         shown = np.unique([best, *np.linspace(0, len(loss) - 1, 12).round().astype(int)])
         marks = ["best" if index == best else "" for index in shown]
         return Table(
-            f"Cross-validation: {len(self.fold_loss):,} folds, {len(loss)} alphas, best {alphas[best]:.6g}",
+            f"Cross-validation: {len(self.fold_loss):,} folds, {len(loss)} alphas, "
+            f"best {alphas[best]:.6g}",
             [("alpha", alphas[shown]), ("held-out loss", loss[shown]), ("", marks)],
         )
 
@@ -69,7 +70,7 @@ class CrossValidation(Tabular):
 class Scores(NamedTuple):
     fold_loss: np.ndarray
     loss: np.ndarray
-    outputs: Callable[[int, str], np.ndarray]  # held out, at one alpha and of one kind
+    outputs: Callable[[int, Kind], np.ndarray]  # held out, at one alpha and of one kind
 
 
 def cross_validate(
@@ -107,14 +108,14 @@ def cross_validate(
     if tracing():
         raise ValueError("cross_validate cannot run under jit, vmap or grad; use path there")
     alphas = None if alphas is None else arguments.amount("alphas", alphas, ndim=1)
-    l1_ratio, key = arguments.amount("l1_ratio", l1_ratio, 1), arguments.key(key)
+    ratio, key = arguments.amount("l1_ratio", l1_ratio, 1), arguments.key(key)
     strength = np.ones(1) if alphas is None else alphas
     asked = survey.request(loss, degree, standardize, intercept, categorical, classes, strength)
     with door.enter(X, y, progress) as call:
         data = call.learn(X, y, sample_weight, asked, centre=fit.may_centre(asked))
-        spec, rows = assemble.spec(data, asked, asked.penalised and bool(l1_ratio)), data.rows
+        spec, rows = assemble.spec(data, asked, asked.penalised and bool(ratio)), data.rows
         assert isinstance(rows, Chunked)
-        penalty = Penalty(strength.astype(call.dtype), l1_ratio.astype(call.dtype))
+        penalty = Penalty(strength.astype(call.dtype), ratio.astype(call.dtype))
         closed_form = (
             splits.is_leave_one_out(folds) and spec.loss is SQUARED_ERROR and not spec.has_l1
         )
@@ -123,7 +124,7 @@ def cross_validate(
         if not moments.valid:
             data.raise_fault()
         if alphas is None:
-            alphas = derived.grid(rows, moments, spec, float(l1_ratio))
+            alphas = derived.grid(rows, moments, spec, float(ratio))
             penalty = penalty._replace(alpha=alphas.astype(call.dtype))
         if split is None:
             scores = _leave_one_out(rows, moments, spec, penalty)
@@ -145,11 +146,11 @@ def cross_validate(
                 Status.NOT_CONVERGED,
                 model,
             )
-        alphas, *losses = call.deliver(
+        alphas, mean_loss, fold_loss = call.deliver(
             (alphas.astype(model.alpha.dtype), scores.loss, scores.fold_loss)
         )
         predictions = _predictions(call, data, scores, best)
-        return CrossValidation(alphas, *losses, alphas[best], model, predictions)
+        return CrossValidation(alphas, mean_loss, fold_loss, alphas[best], model, predictions)
 
 
 def _measure(
@@ -181,7 +182,7 @@ def _refit(
     totals = np.array(rows.sum_each(split.tests, _held_out, paths, loss=spec.loss))
     weight, total = totals[:, :1], np.where(failed | np.isnan(totals[:, 1:]), np.inf, totals[:, 1:])
 
-    def outputs(best: int, kind: str) -> np.ndarray:
+    def outputs(best: int, kind: Kind) -> np.ndarray:
         chosen = [
             (features, thetas[best] * (np.nan if failures[best] else 1))
             for (features, thetas), failures in zip(paths, failed, strict=True)
@@ -232,7 +233,7 @@ def _leave_one_out(rows: Chunked, moments: Moments, spec: Spec, penalty: Penalty
     total = sum(processes.share(total)) if rows.collective else total
     losses[weight == 0] = np.nan
 
-    def outputs(best: int, _: str) -> np.ndarray:
+    def outputs(best: int, _: Kind) -> np.ndarray:
         return rows.map(leave_one_out.outputs, smoother._replace(gains=smoother.gains[:, [best]]))[
             :, :, 0
         ]

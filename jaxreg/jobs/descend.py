@@ -1,7 +1,6 @@
 """What `train` and `sweep` share: checking their arguments, and building the runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -173,10 +172,8 @@ def _assemble(
     log = jax.tree.map(lambda values: values.swapaxes(0, 1), log)
     restored, thetas = assemble.restore(call, data, features, log.theta)
     raw = restored.convert(thetas)
-    history = History(
-        *log[:4], *assemble.coefficients(data.schema, raw - assemble.idle_level(data, raw))
-    )
-    if rate_unknown:
-        history = replace(history, learning_rate=np.nan * history.learning_rate)
+    coef, intercept = assemble.coefficients(data.schema, raw - assemble.idle_level(data, raw))
+    rate = np.nan * log.learning_rate if rate_unknown else log.learning_rate
+    history = History(log.step, log.train_loss, log.validation_loss, rate, coef, intercept)
     score = xp.where((status == Status.OK) & ~xp.isnan(verdict.score), verdict.score, xp.inf)
     return Run(model, history, verdict.steps, verdict.gradient_norm), score

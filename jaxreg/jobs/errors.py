@@ -53,7 +53,8 @@ def exact_failure(model: Model, escape: Array | None) -> FitError:
     names = ", ".join(f'"{model.feature_names[j]}"' for j in leading)
     what = "the classes" if model.classes is not None else "some rows"
     return FitError(
-        f"{what} are separated, mainly by column {names}, so the loss keeps falling as the coefficients grow and "
+        f"{what} are separated, mainly by column {names}, "
+        "so the loss keeps falling as the coefficients grow and "
         "no best fit exists; use alpha > 0, such as alpha=0.001, or drop that column",
         status,
         model,

@@ -37,8 +37,9 @@ def split(call: Call, data: Data, validation: Any, key: Array) -> Split:
     if isinstance(validation, Stream):
         validation = (validation, None)
     if isinstance(validation, tuple | list) and len(validation) in (2, 3):
+        X, y, weight = (*validation, None)[:3]
         with _in_validation():
-            given = call.read(data.schema, *(*validation, None)[:3], data.origin)
+            given = call.read(data.schema, X, y, weight, data.origin)
         return Split((data.rows, given.rows), data, given)
     if (
         is_tracer(validation)

@@ -135,6 +135,7 @@ def finish(output: Array, loss: Loss, kind: Kind) -> Array:
 def explain(data: Data, model: Model) -> None:
     if not np.isfinite(model.theta).all():
         raise ValueError(
-            f"the model has no finite coefficients, since its status is {Status(int(model.status)).name}"
+            "the model has no finite coefficients, "
+            f"since its status is {Status(int(model.status)).name}"
         )
     data.raise_fault()

@@ -134,7 +134,7 @@ class Sweep(Tabular):
     def describe(self, rate: Any) -> str:
         """A few words for one of the learning rates."""
         if callable(rate):
-            return f"schedule {[*self.learning_rates].index(rate)}, from {float(rate(0)):.3g}"
+            return f"schedule {[*self.learning_rates].index(rate)}, from {np.asarray(rate(0)):.3g}"
         return "derived" if rate is None else f"{rate:.3g}"
 
 

@@ -49,9 +49,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     schema = {field.name: getattr(model.schema, field.name) for field in dataclasses.fields(Schema)}
     schema["loss"] = schema["loss"] if isinstance(schema["loss"], str) else None
     header = json.dumps({"format": FORMAT, "version": VERSION, "schema": schema}, default=_tag)
-    arrays = {
-        name: np.asarray(value) for name, value in _arrays(model).items() if value is not None
-    }
+    arrays: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
+    arrays |= {name: np.asarray(a) for name, a in _arrays(model).items() if a is not None}
 
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -61,7 +60,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         with open(draft, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
-            np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+            np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)

@@ -75,9 +75,9 @@ def train(
     for name, value in (("batch_size", batch_size), ("learning_rate", learning_rate)):
         if _is_axis(value):
             raise ValueError(f"{name} must be one value, not {value!r}; for several use sweep")
-    alpha = arguments.amount("alpha", alpha)
-    axes = descend.grid([batch_size], [learning_rate], alpha[None])
-    asked = survey.request(loss, degree, standardize, intercept, categorical, classes, alpha)
+    alphas = arguments.amount("alpha", alpha)[None]
+    axes = descend.grid([batch_size], [learning_rate], alphas)
+    asked = survey.request(loss, degree, standardize, intercept, categorical, classes, alphas)
     options = descend.Options(
         epochs, optimizer, sampling, init, key, validation, patience, eval_every, tol
     )
@@ -136,7 +136,8 @@ def sweep(
             "sweeping alpha needs validation, since the training loss always prefers the least "
             "alpha; pass validation=0.2 or (X, y)"
         )
-    axes = descend.grid(*(v if _is_axis(v) else [v] for v in (batch_size, learning_rate)), alphas)
+    sizes, rates = (value if _is_axis(value) else [value] for value in (batch_size, learning_rate))
+    axes = descend.grid(sizes, rates, alphas)
     asked = survey.request(loss, degree, standardize, intercept, categorical, classes, alphas)
     options = descend.Options(
         epochs, optimizer, sampling, init, key, validation, patience, eval_every, tol
@@ -163,6 +164,6 @@ def _for_every_device(call: door.Call, X: Any) -> tuple[Any, list[Any]]:
     if call.traced or call.collective or is_tracer(X):
         return X, []
     if not isinstance(X, jax.Array):
-        return X, jax.local_devices() if jax.config.jax_default_device is None else []  # pyright: ignore[reportAttributeAccessIssue]
+        return X, jax.local_devices() if jax.config.jax_default_device is None else []
     devices = sorted(X.sharding.addressable_devices, key=lambda device: device.id)
     return (np.asarray(X), devices) if len(devices) > 1 else (X, [])

@@ -71,7 +71,7 @@ class Model(Tabular):
         if isinstance(index, int) and not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is out of range for {len(self)} models")
         # Positions are looked up first, so that no index can reach past the leading axes.
-        positions = np.indices(np.shape(self.status))
+        positions: Array = np.indices(np.shape(self.status))
         if is_tracer(index):
             return pick(self, index)
         return pick(self, tuple(axis[index] for axis in positions) if len(self) else index)

@@ -50,9 +50,9 @@ class Block(NamedTuple):
     y: Array
     weight: Array  # (rows,)
     live: Array  # (rows,)
-    index: Array | None
-    value: Array | None
-    base: Array | None  # added to each sparse column in every row
+    index: Array  # this and the next two may be None, as in a `Piece`
+    value: Array
+    base: Array  # added to each sparse column in every row
 
     def all_live(self) -> "Block":
         """For results by row, which rows of weight 0 get too."""

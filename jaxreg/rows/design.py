@@ -232,7 +232,7 @@ def _sparse_width(block: Block, features: Features) -> int:
 
 def _values(block: Block) -> Array:
     if block.value is None:
-        return namespace(block.index).ones(np.shape(block.index), block.weight.dtype)  # pyright: ignore
+        return namespace(block.index).ones(np.shape(block.index), block.weight.dtype)
     return block.value
 
 

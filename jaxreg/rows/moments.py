@@ -64,8 +64,8 @@ class Moments(NamedTuple):
     target: Scaling  # the mean and the deviation
     offset: Array  # (k,): the mean target, or 0 without an intercept
     error: Array  # of the entries of `gram`
-    gram: Array | None  # (p, p): ZᵀWZ / Σw
-    cross: Array | None  # (p, k): ZᵀW(y − offset) / Σw
+    gram: Array  # (p, p): ZᵀWZ / Σw; None if no products were asked for
+    cross: Array  # (p, k): ZᵀW(y − offset) / Σw; None likewise
 
     def central_features(self) -> Features:
         return replace(self.features, outer=self.features.outer._replace(shift=self.typical))

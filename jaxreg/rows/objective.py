@@ -39,7 +39,7 @@ class Derivatives(NamedTuple):
     value: Array
     gradient: Array  # (p, k)
     slope_squared: Array  # the mean square of the rows' own derivatives
-    hessian: Gram | None  # (p·k, p·k)
+    hessian: Array  # (p·k, p·k): a `Gram` as it is summed, or None if it was not asked for
 
 
 def mean_loss(block: Block, objective: Objective, theta: Array) -> Array:

@@ -165,7 +165,7 @@ def _entries(longest: int) -> int:
 
 
 def _storable(dtype: np.dtype) -> np.dtype:
-    return _canonical(dtype, jax.config.jax_enable_x64)  # pyright: ignore[reportAttributeAccessIssue]
+    return _canonical(dtype, jax.config.jax_enable_x64)
 
 
 @functools.cache

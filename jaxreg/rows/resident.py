@@ -123,7 +123,7 @@ def _chunks(rows: Chunked) -> list[Chunk]:
                 packing.write(window, start, values)
 
     starts = range(0, count, step)
-    [*rows.workers.run((functools.partial(fill, start) for start in starts), rows.parallel)]
+    list(rows.workers.run((functools.partial(fill, start) for start in starts), rows.parallel))
     return [_plain(packing.as_chunk(copy, count, rows.form, source and source.base))]
 
 

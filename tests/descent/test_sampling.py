@@ -29,7 +29,7 @@ def test_is_the_same_in_numpy_and_both_modes(count):
 
 @pytest.mark.parametrize("count", [1000, 4096, 50_000])
 def test_mixes_sorted_rows_as_a_true_shuffle_does(count):
-    """The variance of the means of batches, against the formula for sampling without replacement."""
+    """The variance of the means of batches, against the formula for draws without replacement."""
     target, size = np.arange(count) / count, 8
     means = np.concatenate([target[shuffle(count, e)].reshape(-1, size).mean(1) for e in range(40)])
     expected = target.var() / size * (count - size) / (count - 1)
