@@ -10,6 +10,10 @@ from hypothesis import settings
 
 import jaxreg
 
+# Nearly all the time of the tests is compiling, which these flags cut to a third.
+QUICK = "--xla_backend_optimization_level=0"
+QUICK += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+os.environ.setdefault("XLA_FLAGS", QUICK)
 matplotlib.use("Agg")
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)

@@ -34,6 +34,11 @@ def tracing() -> bool:
     return get_opaque_trace_state() != _OUTSIDE
 
 
+def launched_on_cpu() -> bool:
+    """Whether this is traced for a CPU by `compiled`, and not within a user's transformation."""
+    return _LAUNCHED_ON_CPU.value
+
+
 def is_tracer(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)  # pyright: ignore[reportAttributeAccessIssue]
 
@@ -87,7 +92,7 @@ def dot(a: Array, b: Array) -> Array:
     if namespace(a, b) is np:
         return a @ b
     # A CPU has only full precision, but asking for it turns off JAX 0.12's best kernels there.
-    return jnp.matmul(a, b, precision=None if _LAUNCHED_ON_CPU.value else "highest")
+    return jnp.matmul(a, b, precision=None if launched_on_cpu() else "highest")
 
 
 def column_sums(*parts: Array) -> list[Array]:

@@ -12,7 +12,16 @@ import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxreg.arrays import BEFORE_JAX_0_11, Array, Tree, pick, select, stack, tracing
+from jaxreg.arrays import (
+    BEFORE_JAX_0_11,
+    Array,
+    Tree,
+    launched_on_cpu,
+    pick,
+    select,
+    stack,
+    tracing,
+)
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -33,8 +42,9 @@ def as_one_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """For a traced loop of tiny steps in plain arithmetic.
 
     On a CPU, JAX 0.10 would dispatch each operation of each step, at several times the cost.
+    A kernel cannot hold a matrix product, which a user's `vmap` would make of these steps.
     """
-    if not BEFORE_JAX_0_11 or jax.default_backend() != "cpu":
+    if not (BEFORE_JAX_0_11 and launched_on_cpu()):
         return function
 
     def body(*args: Tree) -> Result:

@@ -20,6 +20,7 @@ from jaxreg.rows.spread import Resident, Spread
 
 SLAB_ROWS = 1024
 SLAB_ENTRIES = 2**15
+TINY_ENTRIES = 4096  # XLA hands a larger sum to a library, which one kernel cannot call
 
 
 class Slab(NamedTuple):
@@ -116,7 +117,9 @@ def on_batches(
 
 def _is_tiny(rows: Resident, task: Task, walker: Walker) -> bool:
     """Whether a step is a few products of vectors, with nothing in it that a user wrote."""
-    lanes, _, outputs = walker.theta.shape
+    lanes, terms, outputs = walker.theta.shape
+    if lanes * terms * (task.batch_size or 0) >= TINY_ENTRIES:
+        return False
     plain = task.optimizer is optax.sgd and task.objective.loss.name != CUSTOM
     local = isinstance(rows, Chunk) and not rows.is_sparse
     return plain and local and outputs == 1 and 1 in (lanes, task.batch_size)

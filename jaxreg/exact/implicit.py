@@ -43,9 +43,8 @@ def solution(rows: Chunk, spec: Spec, penalty: Penalty, start: solve.Start | Non
         return plain(rows, penalty, start)
 
     def over_lanes(size: int, batched: list[Tree], *args: Tree) -> tuple[Solution, Solution]:
-        """Many small fits go a cacheful at a time, unless they share the work on X."""
-        piece = batched[0].piece
-        if piece.X or piece.weight:
+        """Many small fits go a cacheful at a time, unless they share their rows."""
+        if any(jax.tree.leaves(batched[0])):
             return loop.over_slices(plain, lanes, size, batched, *args)
         axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
         found = jax.vmap(plain, axes, Solution(None, 0, 0, 0))(*args)  # pyright: ignore[reportArgumentType]

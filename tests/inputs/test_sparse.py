@@ -16,6 +16,14 @@ def thinned(loss, m, n, density):
     return X, y
 
 
+@pytest.fixture(params=["sparse kernels", "dense chunks"])
+def either_route(request, monkeypatch):
+    """Matrices as small as these would always be made dense, a chunk at a time."""
+    if request.param == "sparse kernels":
+        monkeypatch.setattr("jaxreg.rows.packing.is_nearly_dense", lambda X: False)
+
+
+@pytest.mark.usefixtures("either_route")
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(
     ("shape", "options"),
@@ -37,6 +45,7 @@ def test_equals_dense(loss, shape, options):
     )
 
 
+@pytest.mark.usefixtures("either_route")
 def test_other_jobs():
     X, y = thinned("squared_error", 900, 100, 0.03)
     for job in (

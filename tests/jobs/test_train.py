@@ -309,3 +309,15 @@ def test_progress(capsys):
 def test_impossible_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         jaxreg.train(*problem(), **options)
+
+
+@pytest.mark.parametrize("n", [4094, 4095, 20_000])
+def test_single_rows_of_many_features_follow_the_formula(n):
+    X, y = problem(m=3, n=n, units=False)
+    options = {"batch_size": 1, "epochs": 1, "sampling": "ordered", "standardize": False}
+    run = jaxreg.train(X, y, learning_rate=1e-6, init="zeros", **options)
+    coef, intercept = np.zeros(n), 0
+    for row, target in zip(X, y, strict=True):
+        step = 2e-6 * (row @ coef + intercept - target)
+        coef, intercept = coef - step * row, intercept - step
+    close(run.model.coef, coef)

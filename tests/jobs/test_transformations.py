@@ -148,3 +148,21 @@ def test_fifty_row_counts_share_their_programs(loss):
         for m in np.geomspace(1000, 100_000, 50).astype(int):
             jaxreg.predict(jaxreg.fit(X[:m], y[:m], loss=loss), X[:m])
     assert 0 < max(counts.values()) <= 8, counts
+
+
+@pytest.mark.parametrize("batched", ["X", "y", "sample_weight", "alpha"])
+def test_vmap_over_one_argument_at_a_time(x64, batched):
+    X, y = problem()
+    given = {"X": X, "y": y, "sample_weight": 1.0 + np.arange(200) % 2, "alpha": np.array(0.1)}
+    lanes = np.stack([given[batched], given[batched] ** 2])
+    models = jax.vmap(lambda value: jaxreg.fit(**given | {batched: value}))(lanes)
+    X, y, weight, alpha = (given | {batched: lanes[1]}).values()
+    close(jaxreg.predict(models[1], X), reference_output("squared_error", X, y, alpha, 0, weight))
+
+
+def test_thousands_of_lanes_with_several_targets():
+    """Large batches of factorisations side by side can deadlock jaxlib's thread pool."""
+    X = np.random.default_rng(0).normal(size=(3000, 30, 5)).astype(np.float32)
+    coef = np.arange(10.0).reshape(5, 2)
+    models = jax.jit(jax.vmap(jaxreg.fit))(X, X @ coef)
+    close(models.coef, np.broadcast_to(coef, (3000, 5, 2)), atol=1e-3)
