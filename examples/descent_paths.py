@@ -16,5 +16,5 @@ runs = {
     "mini-batch": jaxreg.train(x, y, batch_size=10, learning_rate=0.1, epochs=20, **shared),
     "batch": jaxreg.train(x, y, batch_size=None, learning_rate=0.1, epochs=300, **shared),
 }
-jaxreg.plot.paths(runs, x, y).set(ylabel="slope", xlim=(-0.2, 5.5), ylim=(-0.2, 5))
+jaxreg.plot.paths(runs, x, y).set(ylabel="slope", xlim=(-0.2, 5), ylim=(-0.2, 5))
 plt.savefig("descent_paths.png")

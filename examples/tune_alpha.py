@@ -19,7 +19,7 @@ def validation_loss(log_alpha):
     return jaxreg.evaluate(model, X[60:], y[60:])["loss"]
 
 
-log_alpha, optimizer, visited = jax.numpy.log(0.003), optax.sgd(0.4), []
+log_alpha, optimizer, visited = jax.numpy.log(0.02), optax.sgd(0.7), []
 opt_state = optimizer.init(log_alpha)
 for _ in range(25):
     value, gradient = validation_loss(log_alpha)

@@ -32,4 +32,5 @@ def my_rows():
         yield X, X @ [1, 2, 3] + rng.normal(size=10_000)
 
 
-print(f"process {index}:", jaxreg.fit(jaxreg.stream(my_rows)).coef)
+model = jaxreg.fit(jaxreg.stream(my_rows))
+print(f"process {index}: {model.coef}")

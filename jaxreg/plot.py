@@ -163,7 +163,7 @@ def paths(
     visited = np.concatenate(tracks)[:, pair]
     low, high = visited.min(axis=0), visited.max(axis=0)
     margin = np.where(high > low, high - low, 1) / 4
-    grid = np.meshgrid(*np.linspace(low - margin, high + margin, 48).T)
+    grid = np.meshgrid(*np.linspace(low - margin, high + margin, 80).T)
     parameters = np.tile(tracks[0][-1], (grid[0].size, 1))
     parameters[:, pair] = np.stack([axis.ravel() for axis in grid], axis=1)
     loss = losses_at(model, X, y, parameters[:, :, None]).reshape(grid[0].shape)
