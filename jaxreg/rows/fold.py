@@ -53,6 +53,10 @@ class Chunked:
         """Like `spans`, for a reader that will soon stop."""
         return self.spans()
 
+    def long_spans(self) -> Iterator[Span]:
+        """Like `spans`, for results whose size does not depend on that of a chunk."""
+        return self.spans()
+
     def sum(self, statistic: Callable[..., Tree], *args: Tree, **options: Any) -> Tree:
         """Add up `statistic(block, *args, **options)` over all the rows."""
         return self.sum_each([None], statistic, [args], **options)[0]
@@ -67,7 +71,7 @@ class Chunked:
         """One sum for each sorted array of row numbers, all in a single pass."""
         program = _program(Chunk.sum, statistic, tuple(options.items()))
         totals: list[Tree] = [None] * len(subsets)
-        for which, _, part in self._pass(program, subsets, args):
+        for which, _, part in self._pass(self.long_spans(), program, subsets, args):
             totals[which] = part if totals[which] is None else merge(totals[which], part)
         if self.collective:
             return functools.reduce(merge, processes.share(totals))
@@ -86,7 +90,7 @@ class Chunked:
     ) -> list[np.ndarray]:
         program = _program(Chunk.map, function, tuple(options.items()))
         parts: list[list[np.ndarray]] = [[] for _ in subsets]
-        for which, count, part in self._pass(program, subsets, args):
+        for which, count, part in self._pass(self.spans(), program, subsets, args):
             parts[which].append(part[:count])
         return [np.concatenate(part) for part in parts]
 
@@ -108,6 +112,7 @@ class Chunked:
 
     def _pass(
         self,
+        spans: Iterator[Span],
         program: Callable[..., Tree],
         subsets: Sequence[np.ndarray | None],
         args: Sequence[tuple[Tree, ...]],
@@ -122,7 +127,7 @@ class Chunked:
 
         self.workers.passes += 1
         label = f"pass {self.workers.passes}"
-        tasks = (functools.partial(work, span) for span in self.spans())
+        tasks = (functools.partial(work, span) for span in spans)
         for done, results in self.workers.run(tasks, self.parallel):
             self.workers.progress.show(done, self.count, "rows", label)
             yield from results
@@ -142,6 +147,9 @@ class Subset(Chunked):
 
     def first_spans(self) -> Iterator[Span]:
         return self._narrow(self.source.first_spans())
+
+    def long_spans(self) -> Iterator[Span]:
+        return self._narrow(self.source.long_spans())
 
     def _narrow(self, spans: Iterator[Span]) -> Iterator[Span]:
         done = 0

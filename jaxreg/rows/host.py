@@ -10,11 +10,12 @@ import numpy as np
 
 from jaxreg.rows.chunk import Block, Chunk, Piece
 from jaxreg.rows.fold import Chunked, Span
-from jaxreg.rows.packing import Format, pack, rows_of, whole
+from jaxreg.rows.packing import ALIGNMENT, Format, can_share, pack, rows_of, whole
 from jaxreg.rows.workers import THREADS, Workers
 
 WORTH_A_THREAD = 2**18  # entries
-KEPT_ON_CPU = 2**23  # entries; copies of smaller data are kept from one pass to the next
+LONGEST = 2**23  # entries of a chunk that is shared
+KEPT_ON_CPU = 2**24  # entries; copies of smaller data are kept from one pass to the next
 KEPT_ON_ACCELERATOR = 2**28
 
 
@@ -25,21 +26,32 @@ class HostRows(Chunked):
         self.piece, self.in_memory = piece, True
         self.capacity = form.chunk_rows(count)
         self.parallel = count > self.capacity or count * (form.terms + 4) > WORTH_A_THREAD
-        chunks = THREADS * -(-count // (THREADS * self.capacity)) if self.parallel else 1
-        self._edges = [count * i // chunks for i in range(chunks + 1)]
         self._on_cpu = jax.default_backend() == "cpu"
         most = KEPT_ON_CPU if self._on_cpu else KEPT_ON_ACCELERATOR
         self._keeps_all = getattr(piece.X, "nnz", count * piece.X.shape[1]) <= most
-        self._kept: dict[int, Chunk] = {}
+        self._kept: dict[tuple[int, int], Chunk] = {}
         self._pilots: dict[int, HostRows] = {}
 
     def __len__(self) -> int:
-        return self._edges[-1]
+        return self.piece.X.shape[0]
 
     def spans(self) -> Iterator[Span]:
-        for start, stop in itertools.pairwise(self._edges):
-            if stop > start or stop == self.count:
-                yield Span(start, stop, functools.partial(self._load, start, stop))
+        edges = _even(0, len(self), self.capacity) if self.parallel else [0, len(self)]
+        return self._between(edges, self.capacity)
+
+    def long_spans(self) -> Iterator[Span]:
+        """A call takes about as long as summing an ordinary chunk, so share much longer ones.
+
+        Only the two ends of an array cannot be shared, and they get a few rows each.
+        """
+        end = len(self) - ALIGNMENT
+        for capacity in (16 * self.capacity, 4 * self.capacity):
+            last_full = range(end - THREADS * capacity, end + 1, capacity)
+            suits = last_full.start > ALIGNMENT and capacity * self.form.terms <= LONGEST
+            if suits and self._on_cpu and can_share(self.piece.X):
+                rest = _even(ALIGNMENT, last_full.start, capacity)
+                return self._between([0, *rest, *last_full, len(self)], capacity)
+        return self.spans()
 
     def pieces(self) -> Iterator[tuple[str, Piece]]:
         yield "", self.piece
@@ -78,13 +90,24 @@ class HostRows(Chunked):
             self._pilots[count] = HostRows(rows_of(self.piece, rows), self.form, self.workers)
         return self._pilots.get(count)
 
-    def _load(self, start: int, stop: int) -> Chunk:
-        if start in self._kept:
-            return self._kept[start]
-        chunk = pack(self.piece, start, stop, self.capacity, self.form)
-        at_an_end = start == 0 or start + 2 * self.capacity > len(self)  # always copied
+    def _between(self, edges: list[int], capacity: int) -> Iterator[Span]:
+        for start, stop in itertools.pairwise(edges):
+            if stop > start or stop == len(self):
+                yield Span(start, stop, functools.partial(self._load, start, stop, capacity))
+
+    def _load(self, start: int, stop: int, capacity: int) -> Chunk:
+        if (start, capacity) in self._kept:
+            return self._kept[start, capacity]
+        chunk = pack(self.piece, start, stop, capacity, self.form)
+        at_an_end = start == 0 or start + 2 * capacity > len(self)  # always copied
         if self._keeps_all or at_an_end:
             if not self._on_cpu:
                 chunk = replace(chunk, piece=jax.device_put(chunk.piece))
-            self._kept[start] = chunk
+            self._kept[start, capacity] = chunk
         return chunk
+
+
+def _even(start: int, stop: int, capacity: int) -> list[int]:
+    """The edges of equal chunks, as many for each thread."""
+    chunks = THREADS * max(-(-(stop - start) // (THREADS * capacity)), 1)
+    return [start + (stop - start) * i // chunks for i in range(chunks + 1)]

@@ -34,7 +34,7 @@ class Format(NamedTuple):
         return 256 if 48 < width < 256 else _power_of_two(2**21 // width, 8, 512)
 
     def chunk_rows(self, count: float = math.inf) -> int:
-        """There are only two capacities, so a new number of rows seldom compiles."""
+        """There are few capacities, so a new number of rows seldom compiles."""
         block = self.block_rows()
         if count <= 2 * block or self.sparse:
             return block * (2 if count <= 2 * block else 8)
@@ -48,6 +48,13 @@ def is_sparse(X: Any) -> bool:
 def is_nearly_dense(X: Any) -> bool:
     """Whether this is a SciPy matrix with too few zeros for skipping them to pay."""
     return is_sparse(X) and X.shape[0] * X.shape[1] <= 25 * X.nnz + 2**16
+
+
+def can_share(values: Any) -> bool:
+    """Whether JAX can read the inner rows of this array where they lie."""
+    if not isinstance(values, np.ndarray) or _storable(values.dtype) != values.dtype:
+        return False
+    return values.flags.c_contiguous and values.flags.aligned
 
 
 def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
@@ -123,11 +130,7 @@ def _copy(values: Any, capacity: int) -> Window:
 
 def _share(values: Any, start: int, capacity: int) -> Window | None:
     """A view of the rows from `start`, if an aligned one lies within the array."""
-    if not isinstance(values, np.ndarray) or len(values) <= capacity:
-        return None
-    if not (values.flags.c_contiguous and values.flags.aligned):
-        return None
-    if _storable(values.dtype) != values.dtype:
+    if not can_share(values) or len(values) <= capacity:
         return None
     flat, width = values.reshape(-1), values.shape[1]
     offset = _address(flat[start * width :]) % ALIGNMENT // flat.itemsize
