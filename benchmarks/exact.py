@@ -1,7 +1,6 @@
 """`fit` on NumPy arrays, and many small fits under `vmap`."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -24,16 +23,17 @@ def one_fit(loss, m, n, mixed=False, alpha=1e-3):
     return contest(loss, *problems.data(loss, m, n, mixed), alpha)
 
 
-def probe(classes, m=50_000, n=768):
+def probe(classes, m=50_000, n=768, alpha=1e-4):
     """Like embeddings: a cloud around each class's centre, with a spectrum that falls off."""
     rng = np.random.default_rng(0)
     y = rng.integers(classes, size=m)
-    X = (
-        rng.standard_normal((m, n), np.float32)
-        + np.float32(0.1) * rng.standard_normal((classes, n), np.float32)[y]
-    )
+    centres = 0.1 * rng.standard_normal((classes, n), np.float32)
+    X = rng.standard_normal((m, n), np.float32) + centres[y]
     mixing = np.linalg.qr(rng.normal(size=(n, n)))[0] * (4 / np.sqrt(np.arange(1, n + 1)))[:, None]
-    return contest("softmax", X @ mixing.astype(np.float32), y, 1e-4)
+    X = X @ mixing.astype(np.float32)
+    # In float32 the peer stalls short of the accuracy, so it gets a float64 copy, untimed.
+    peers = problems.peers("softmax", X.astype(float), y, alpha)
+    return contest("softmax", X, y, alpha)._replace(peers=peers)
 
 
 def many_fits(loss, count=10_000, m=200, n=5, alpha=0.01, looped=300):
@@ -46,7 +46,7 @@ def many_fits(loss, count=10_000, m=200, n=5, alpha=0.01, looped=300):
 
     def ours():
         with jax.enable_x64(True):
-            models = fit_all(jnp.asarray(X), jnp.asarray(y))
+            models = fit_all(X, y)
             return zip(np.asarray(models.coef), np.asarray(models.intercept), strict=True)
 
     def loop(make):

@@ -24,8 +24,8 @@ with jax.core.eval_context():  # pyright: ignore[reportAttributeAccessIssue]
     _OUTSIDE = get_opaque_trace_state()
 
 BEFORE_JAX_0_11 = jax.__version_info__ < (0, 11)
-# On a CPU, JAX 0.10's earlier code generator compiles in half the time, and its code is as fast.
-_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if BEFORE_JAX_0_11 else {}
+# On a CPU, JAX 0.10's earlier code generator takes half the time, and its code is nearly as fast.
+_QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if BEFORE_JAX_0_11 else {}
 _LAUNCHED_ON_CPU = jax.make_user_context(False)
 
 
@@ -56,18 +56,16 @@ def namespace(*values: Array) -> Any:
     return np
 
 
-def compiled(function: Callable[P, T], **options: Any) -> Callable[P, T]:
-    """`jax.jit`, with NumPy results outside a transformation."""
+def compiled(function: Callable[P, T], *, thorough: bool = False, **options: Any) -> Callable[P, T]:
+    """`jax.jit`, with NumPy results outside a transformation. `thorough` compiles more slowly."""
 
     @functools.wraps(function)
     def launch(*args: P.args, **kwargs: P.kwargs) -> T:
         with _LAUNCHED_ON_CPU(jax.default_backend() == "cpu"):
             return function(*args, **kwargs)
 
-    inner, outermost = (
-        jax.jit(function, **options),
-        jax.jit(launch, compiler_options=_OPTIONS, **options),
-    )
+    inner = jax.jit(function, **options)
+    outermost = jax.jit(launch, compiler_options={} if thorough else _QUICK_TO_COMPILE, **options)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,9 +18,19 @@ from jaxreg.rows.fold import Chunked
 from jaxreg.rows.moments import Guess, Moments, Spec, Sums
 from jaxreg.rows.penalty import Penalty
 
+T = TypeVar("T")
+
 MOST_SHARED_ENTRIES = 2**26  # of all the folds' Gram matrices
 MANY_ENTRIES = 2**20
 SLACK = 100  # a fold's error may be this many times that of a final fit
+
+
+class Measured(NamedTuple):
+    """What the first pass found."""
+
+    whole: Moments
+    trains: list[Moments] | None = None  # of each training fold, where those are enough
+    tests: tuple[Guess, list[Sums]] | None = None
 
 
 def shares_passes(rows: Chunked, spec: Spec, penalty: Penalty, folds: int) -> bool:
@@ -41,10 +52,8 @@ def one_by_one(
         yield solve.solve(rows.subset(train), spec, penalty)
 
 
-def measure_parts(
-    rows: Chunked, parts: Sequence[np.ndarray], spec: Spec
-) -> tuple[list[Moments], Moments]:
-    """For parts that cover the rows once: the moments of all but each, and of all. One pass.
+def measure_parts(rows: Chunked, parts: Sequence[np.ndarray], spec: Spec) -> Measured:
+    """For held-out parts that cover the rows once. One pass.
 
     The others' sums are added and a part's is never subtracted, as an outlier would leave its
     rounding behind.
@@ -54,19 +63,38 @@ def measure_parts(
     before = [*itertools.accumulate(sums, merge)]
     after = [*itertools.accumulate(reversed(sums), merge)][::-1]
     others = [after[1], *map(merge, before, after[2:]), before[-2]]
-    return [first_pass.conclude(s, guess, spec) for s in others], first_pass.conclude(
-        after[0], guess, spec
-    )
+    whole, *each = (first_pass.conclude(total, guess, spec) for total in [after[0], *others])
+    return Measured(whole, each, (guess, sums))
 
 
-def measure_each(
-    rows: Chunked, trains: Sequence[np.ndarray], spec: Spec
-) -> tuple[list[Moments], Moments]:
-    """As `measure_parts`, for training sets that are not the complements of a partition."""
+def measure_each(rows: Chunked, trains: Sequence[np.ndarray], spec: Spec) -> Measured:
+    """For training sets that are not the complements of a partition. One pass."""
     guess = first_pass.make_guess(rows, spec)
-    sums = _sum_each(rows, [*trains, None], [guess] * (len(trains) + 1), spec)
-    *each, whole = (first_pass.conclude(total, guess, spec) for total in sums)
-    return each, whole
+    sums = _sum_each(rows, [None, *trains], [guess] * (len(trains) + 1), spec)
+    whole, *each = (first_pass.conclude(total, guess, spec) for total in sums)
+    return Measured(whole, each)
+
+
+def held_out(measured: Measured, solutions: list[Solution]) -> np.ndarray | None:
+    """For each fold, the weight and then the weighted loss at each alpha, with no pass.
+
+    ‖Zθ − y‖² = θᵀZᵀZθ − 2θᵀZᵀy + yᵀy. None if that cancels, as it does for a close fit.
+    """
+    if measured.tests is None:
+        return None
+    (guess, parts), totals = measured.tests, []
+    for part, solution in zip(parts, solutions, strict=True):
+        assert part.gram is not None
+        theta = solution.features.convert(solution.theta, guess.features)
+        theta[:, -1] -= guess.target.shift
+        theta /= guess.target.scale
+        gram, cross = np.split(part.gram.matrix(), [theta.shape[1]], axis=1)
+        error = (theta * (gram @ theta - 2 * cross)).sum(axis=1) + part.target_powers[1]
+        size = np.sqrt(abs(gram.diagonal())) @ abs(theta) + np.sqrt(part.target_powers[1])
+        if not (epsilon(gram) * size**2 <= 1e-12 * error).all():
+            return None
+        totals.append([part.weight, *error @ guess.target.scale**2])
+    return np.array(totals)
 
 
 def together(
@@ -85,10 +113,13 @@ def together(
         for i, total, guess in zip(off_centre, again, guesses, strict=True):
             moments[i] = first_pass.conclude(total, guess, spec)
 
+    def on_each(function: Callable[[Moments], T]) -> list[T]:
+        tasks = (functools.partial(function, fold) for fold in moments)
+        return [*rows.workers.run(tasks, parallel=16 < spec.layout.terms < 1024)]
+
     if spec.has_l1:
-        tasks = (functools.partial(least_squares.by_coordinates, fold, penalty) for fold in moments)
-        return [*map(_refused, rows.workers.run(tasks, len(moments[0].free) > 16), moments)]
-    estimates = [normal.estimate(fold, penalty.ridge(fold.unit)) for fold in moments]
+        return on_each(lambda fold: _refused(least_squares.by_coordinates(fold, penalty), fold))
+    estimates = on_each(lambda fold: normal.estimate(fold, penalty.ridge(fold.unit)))
     thetas = [estimate.theta for estimate in estimates]
     doubtful = [
         i

@@ -10,7 +10,7 @@ from jaxreg.arrays import Array, dot, epsilon, namespace, pick, tracing
 from jaxreg.exact import lbfgs, newton, normal, qr, wide, working_set
 from jaxreg.exact.search import Outcome, Problem, Suspicion
 from jaxreg.exact.solution import Solution
-from jaxreg.model.losses import CUSTOM
+from jaxreg.model.losses import CUSTOM, LOG_LOSS
 from jaxreg.model.status import Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.host import HostRows
@@ -31,7 +31,7 @@ class Frame(NamedTuple):
     basis: Callable[[Penalty], qr.Basis | None] = lambda _: None  # None: the terms themselves
     knows_rank: Array = np.False_
     condition: Array = np.inf
-    least_squares: Array | None = None  # (p, k): that fit, at the weakest penalty
+    least_squares: Array = None  # (p, k): that fit at the weakest penalty, if it is known
     hasty: bool = False  # whether to give up on anything but an ordinary fit
 
 
@@ -44,7 +44,7 @@ def solve(
     def follow(target: Array | None) -> tuple[Outcome, Array]:
         problem = _problem(moments, spec, target)
         problem = problem._replace(on_suspicion=Suspicion.GIVE_UP) if frame.hasty else problem
-        first = _start(rows, problem, moments, frame, start)
+        first = _start(rows, problem, moments, frame, start, len(penalty.alpha) > 1)
         return loop.scan(
             lambda near, alpha: _point(
                 rows, moments, spec, problem, frame, near, penalty._replace(alpha=alpha)
@@ -148,12 +148,15 @@ def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
 
 
 def _start(
-    rows: Rows, problem: Problem, moments: Moments, frame: Frame, given: Array | None
+    rows: Rows, problem: Problem, moments: Moments, frame: Frame, given: Array, is_path: bool
 ) -> Array:
     objective, neutral = problem.objective, problem.neutral
     xp = namespace(neutral, given, frame.least_squares)
     if given is not None:
         return xp.where(problem.free, _columns(given, objective.target), neutral)
+    is_single = objective.target is None and not is_path
+    if objective.loss is LOG_LOSS and is_single and frame.least_squares is not None:
+        return neutral + _discriminant(moments, frame)
     if objective.loss.name != CUSTOM:
         return neutral
     # Most custom losses measure output − target, and end near least squares; but not all.
@@ -164,6 +167,17 @@ def _start(
     fitted = xp.concatenate([fitted[:-1], _columns(moments.offset, objective.target)[None]])
     closer = rows.sum(mean_loss, objective, fitted) < rows.sum(mean_loss, objective, neutral)
     return xp.where(closer, fitted, neutral)
+
+
+def _discriminant(moments: Moments, frame: Frame) -> Array:
+    """Fisher's linear discriminant, which spares logistic regression about two Newton steps.
+
+    It is least squares over p·(1 − p)·(1 − R²). Rare or well-separated classes would overshoot.
+    """
+    xp, variance = namespace(frame.least_squares), moments.curvature(LOG_LOSS)
+    explained = (frame.least_squares * moments.cross).sum() / variance
+    usable = moments.free[-1] & (frame.condition < 1e4) & (variance > 0.05)
+    return xp.where(usable, frame.least_squares / (variance * xp.maximum(1 - explained, 0.5)), 0)
 
 
 def _point(

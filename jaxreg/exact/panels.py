@@ -23,7 +23,7 @@ from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Spec, measure
 from jaxreg.rows.views import Densified
 
-PANEL_ENTRIES = 2**17
+PANEL_ENTRIES = 2**18
 MOST_ROWS = 8192
 MOST_SPARSE_ROWS = 1024  # with more, iterating on the sparse matrix is quicker
 

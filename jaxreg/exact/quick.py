@@ -47,11 +47,12 @@ def attempt(rows: Rows, spec: Spec, penalty: Penalty) -> Solution | None:
 def _solve(rows: Chunk, spec: Spec, penalty: Penalty) -> Solution:
     moments, easy = measure(rows, spec), np.True_
     if spec.loss is not SQUARED_ERROR:
+        frame = iterative.Frame(hasty=True)
         if not spec.has_l1:
-            easy = iterative.probe(moments, spec, penalty)[2]
-        frame = iterative.Frame(
-            knows_rank=(penalty.alpha.min() == 0) & (not spec.has_l1), hasty=True
-        )
+            theta, condition, easy = iterative.probe(moments, spec, penalty)
+            frame = frame._replace(
+                knows_rank=penalty.alpha.min() == 0, condition=condition, least_squares=theta
+            )
         found = iterative.solve(rows, moments, spec, penalty, None, frame)
         easy &= ~iterative.is_hopeless(moments, spec)
     elif spec.has_l1:

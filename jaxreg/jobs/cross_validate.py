@@ -12,6 +12,7 @@ from jaxreg.arrays import Array, dot, tracing
 from jaxreg.exact import alphas as derived
 from jaxreg.exact import folds as on_folds
 from jaxreg.exact import leave_one_out, solve
+from jaxreg.exact.folds import Measured
 from jaxreg.exact.solution import Solution
 from jaxreg.inputs import arguments, door, survey
 from jaxreg.inputs.door import Data
@@ -120,8 +121,8 @@ def cross_validate(
             splits.is_leave_one_out(folds) and spec.loss is SQUARED_ERROR and not spec.has_l1
         )
         split = None if closed_form else splits.make(data, folds, key)
-        moments, fold_moments = _measure(rows, split, spec, penalty)
-        if not moments.valid:
+        measured = _measure(rows, split, spec, penalty)
+        if not (moments := measured.whole).valid:
             data.raise_fault()
         if alphas is None:
             alphas = derived.grid(rows, moments, spec, float(ratio))
@@ -130,7 +131,7 @@ def cross_validate(
             scores = _leave_one_out(rows, moments, spec, penalty)
         else:
             fit.check_path_size(data, len(alphas) * len(split.tests))
-            scores = _refit(rows, split, fold_moments, spec, penalty)
+            scores = _refit(rows, split, measured, spec, penalty)
 
         best = int(scores.loss.argmin())
         solution = solve.solve(
@@ -153,33 +154,28 @@ def cross_validate(
         return CrossValidation(alphas, mean_loss, fold_loss, alphas[best], model, predictions)
 
 
-def _measure(
-    rows: Chunked, split: splits.Folds | None, spec: Spec, penalty: Penalty
-) -> tuple[Moments, list[Moments] | None]:
-    """The moments of all the rows, and of each training fold where those are enough."""
+def _measure(rows: Chunked, split: splits.Folds | None, spec: Spec, penalty: Penalty) -> Measured:
     if split is None:
-        return measure(
-            rows, spec, solve.products(rows, spec, penalty._replace(alpha=0 * penalty.alpha))
-        ), None
+        unpenalised = penalty._replace(alpha=0 * penalty.alpha)
+        return Measured(measure(rows, spec, solve.products(rows, spec, unpenalised)))
     if not on_folds.shares_passes(rows, spec, penalty, len(split.tests)):
-        return measure(rows, spec, "none"), None
+        return Measured(measure(rows, spec, "none"))
     if split.is_partition:
-        each, whole = on_folds.measure_parts(rows, split.tests, spec)
-    else:
-        each, whole = on_folds.measure_each(rows, split.trains, spec)
-    return whole, each
+        return on_folds.measure_parts(rows, split.tests, spec)
+    return on_folds.measure_each(rows, split.trains, spec)
 
 
 def _refit(
-    rows: Chunked, split: splits.Folds, moments: list[Moments] | None, spec: Spec, penalty: Penalty
+    rows: Chunked, split: splits.Folds, measured: Measured, spec: Spec, penalty: Penalty
 ) -> Scores:
-    if moments is None:
+    if measured.trains is None:
         solutions: list[Solution] = [*on_folds.one_by_one(rows, split.trains, spec, penalty)]
     else:
-        solutions = on_folds.together(rows, split.trains, moments, spec, penalty)
+        solutions = on_folds.together(rows, split.trains, measured.trains, spec, penalty)
     failed = np.array([solution.status != Status.OK for solution in solutions])
     paths = [(solution.features, solution.theta) for solution in solutions]
-    totals = np.array(rows.sum_each(split.tests, _held_out, paths, loss=spec.loss))
+    if (totals := on_folds.held_out(measured, solutions)) is None:
+        totals = np.array(rows.sum_each(split.tests, _held_out, paths, loss=spec.loss))
     weight, total = totals[:, :1], np.where(failed | np.isnan(totals[:, 1:]), np.inf, totals[:, 1:])
 
     def outputs(best: int, kind: Kind) -> np.ndarray:

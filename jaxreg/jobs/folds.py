@@ -118,7 +118,7 @@ def _shuffled(count: int, strata: np.ndarray, key: Array) -> np.ndarray:
     )
     order = order[np.argsort(-strata[order], kind="stable")] if strata.any() else order
     folds = np.empty(len(strata), np.int16 if count <= MOST_FOLDS else int)
-    folds[order] = np.resize(np.arange(count, dtype=folds.dtype), len(strata))
+    folds[order] = np.arange(len(strata)) % count
     return folds
 
 

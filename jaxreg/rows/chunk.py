@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxreg.arrays import Array, Tree, namespace, static
-from jaxreg.rows.window import Window
+from jaxreg.rows.window import Window, Windows
 
 SAMPLE_ROWS = 32
 
@@ -147,7 +147,7 @@ class Chunk:
             return self.take(rows, fresh)
 
         def cut(stored: Array) -> Array:
-            if isinstance(stored, Window):
+            if isinstance(stored, Window | Windows):
                 return stored.slice(first, size)
             whole = size == self.capacity
             return stored if whole else lax.dynamic_slice_in_dim(stored, first, size)

@@ -57,7 +57,7 @@ class Dense:
 
     def transposed_times(self, values: Array) -> Array:
         """Zᵀ·values"""
-        product = dot(values.T, self.columns).T
+        product = dot(_transposed(values) if values.shape[1] > 1 else values.T, self.columns).T
         return jnp.concatenate([product, values.sum(axis=0)[None]]) if self.has_ones else product
 
     def chosen(self, terms: Array) -> "Dense":
@@ -85,9 +85,7 @@ class Dense:
         size = self.columns.shape[1] + self.has_ones
         parts = [self.columns, jnp.ones((len(weight), int(self.has_ones)), dtype)]
         parts += [] if extra is None else [extra]
-        # XLA's CPU product is up to twice as fast when it sums along contiguous memory. The
-        # barrier keeps the compiler from folding this transpose away.
-        stacked = lax.optimization_barrier(jnp.concatenate([p.astype(dtype).T for p in parts]))
+        stacked = _transposed(*(part.astype(dtype) for part in parts))
         unit = jnp.maximum(abs(weight).max(), np.finfo(weight.dtype).tiny) if narrow else 1
         weight = (weight / unit).astype(dtype)
         edges = np.linspace(0, size, min(size // PANEL, 7) + 2).astype(int)
@@ -222,6 +220,14 @@ def terms(block: Block, features: Features) -> Array:
     if block.value is not None:
         return features.monomials(sparse + block.base)
     return namespace(sparse).concatenate([features.monomials(block.X), sparse], axis=1)
+
+
+def _transposed(*parts: Array) -> Array:
+    """XLA's CPU product is up to twice as fast when it sums along contiguous memory.
+
+    The barrier keeps the compiler from folding this transpose into the product.
+    """
+    return lax.optimization_barrier(jnp.concatenate([part.T for part in parts]))
 
 
 def _sparse_width(block: Block, features: Features) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxreg.rows.chunk import Block, Chunk, Piece
 from jaxreg.rows.fold import Chunked, Span
-from jaxreg.rows.packing import ALIGNMENT, Format, can_share, pack, rows_of, whole
+from jaxreg.rows.packing import ALIGNMENT, Format, pack, rows_of, shareable, whole
 from jaxreg.rows.workers import THREADS, Workers
 
 WORTH_A_THREAD = 2**18  # entries
@@ -37,7 +37,7 @@ class HostRows(Chunked):
 
     def spans(self) -> Iterator[Span]:
         edges = _even(0, len(self), self.capacity) if self.parallel else [0, len(self)]
-        return self._between(edges, self.capacity)
+        return self._between(self.piece, edges, self.capacity)
 
     def long_spans(self) -> Iterator[Span]:
         """A call takes about as long as summing an ordinary chunk, so share much longer ones.
@@ -48,9 +48,10 @@ class HostRows(Chunked):
         for capacity in (16 * self.capacity, 4 * self.capacity):
             last_full = range(end - THREADS * capacity, end + 1, capacity)
             suits = last_full.start > ALIGNMENT and capacity * self.form.terms <= LONGEST
-            if suits and self._on_cpu and can_share(self.piece.X):
+            if suits and self._on_cpu and (X := shareable(self.piece.X)) is not None:
                 rest = _even(ALIGNMENT, last_full.start, capacity)
-                return self._between([0, *rest, *last_full, len(self)], capacity)
+                edges = [0, *rest, *last_full, len(self)]
+                return self._between(self.piece._replace(X=X), edges, capacity)
         return self.spans()
 
     def pieces(self) -> Iterator[tuple[str, Piece]]:
@@ -90,15 +91,15 @@ class HostRows(Chunked):
             self._pilots[count] = HostRows(rows_of(self.piece, rows), self.form, self.workers)
         return self._pilots.get(count)
 
-    def _between(self, edges: list[int], capacity: int) -> Iterator[Span]:
+    def _between(self, piece: Piece, edges: list[int], capacity: int) -> Iterator[Span]:
         for start, stop in itertools.pairwise(edges):
             if stop > start or stop == len(self):
-                yield Span(start, stop, functools.partial(self._load, start, stop, capacity))
+                yield Span(start, stop, functools.partial(self._load, piece, start, stop, capacity))
 
-    def _load(self, start: int, stop: int, capacity: int) -> Chunk:
+    def _load(self, piece: Piece, start: int, stop: int, capacity: int) -> Chunk:
         if (start, capacity) in self._kept:
             return self._kept[start, capacity]
-        chunk = pack(self.piece, start, stop, capacity, self.form)
+        chunk = pack(piece, start, stop, capacity, self.form)
         at_an_end = start == 0 or start + 2 * capacity > len(self)  # always copied
         if self._keeps_all or at_an_end:
             if not self._on_cpu:

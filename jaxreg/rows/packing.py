@@ -10,9 +10,10 @@ import numpy as np
 from jaxreg.arrays import Array
 from jaxreg.rows.chunk import Chunk, Piece
 from jaxreg.rows.views import Columns
-from jaxreg.rows.window import Window
+from jaxreg.rows.window import Window, Windows
 
 ALIGNMENT = 64  # bytes
+MOST_WINDOWS = 64  # each column that is shared apart adds to the time of compiling
 
 
 class Format(NamedTuple):
@@ -50,11 +51,14 @@ def is_nearly_dense(X: Any) -> bool:
     return is_sparse(X) and X.shape[0] * X.shape[1] <= 25 * X.nnz + 2**16
 
 
-def can_share(values: Any) -> bool:
-    """Whether JAX can read the inner rows of this array where they lie."""
-    if not isinstance(values, np.ndarray) or _storable(values.dtype) != values.dtype:
-        return False
-    return values.flags.c_contiguous and values.flags.aligned
+def shareable(X: Any) -> Any:
+    """X in a form whose inner rows JAX can read where they lie: itself, its columns, or None."""
+    if _can_share(X):
+        return X
+    if not isinstance(X, np.ndarray | Columns) or not 0 < X.shape[1] <= MOST_WINDOWS:
+        return None
+    columns = tuple(c[:, None] for c in (X.columns if isinstance(X, Columns) else X.T))
+    return columns if all(map(_can_share, columns)) else None
 
 
 def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
@@ -71,12 +75,13 @@ def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
 def pack(piece: Piece, start: int, stop: int, capacity: int, form: Format) -> Chunk:
     """Rows `start` to `stop` as a chunk. It may share the memory of the piece."""
     piece, base, start, stop = _without_matrix(piece, start, stop)
-    windows = (
-        None
-        if stored is None
-        else _share(stored, start, capacity) or _copy(stored[start:stop], capacity)
-        for stored in piece
-    )
+
+    def window(stored: Any) -> Any:
+        if isinstance(stored, tuple):
+            return Windows(tuple(map(window, stored)), form.dtype)
+        return _share(stored, start, capacity) or _copy(stored[start:stop], capacity)
+
+    windows = (None if stored is None else window(stored) for stored in piece)
     return as_chunk(Piece(*windows), stop - start, form, base)
 
 
@@ -128,9 +133,15 @@ def _copy(values: Any, capacity: int) -> Window:
     return window
 
 
+def _can_share(values: Any) -> bool:
+    if not isinstance(values, np.ndarray) or _storable(values.dtype) != values.dtype:
+        return False
+    return values.flags.c_contiguous and values.flags.aligned
+
+
 def _share(values: Any, start: int, capacity: int) -> Window | None:
     """A view of the rows from `start`, if an aligned one lies within the array."""
-    if not can_share(values) or len(values) <= capacity:
+    if not _can_share(values) or len(values) <= capacity:
         return None
     flat, width = values.reshape(-1), values.shape[1]
     offset = _address(flat[start * width :]) % ALIGNMENT // flat.itemsize

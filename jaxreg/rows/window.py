@@ -1,8 +1,9 @@
-"""A view through which JAX reads a NumPy array in place."""
+"""Views through which JAX reads NumPy arrays in place."""
 
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -42,3 +43,25 @@ class Window:
         if self.column_major or namespace(self.flat) is np:
             return self.matrix()[rows]
         return jax.vmap(lambda row: self.slice(row, 1)[0])(rows)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Windows:
+    """A matrix whose columns lie apart, as a table's do, with a window on each."""
+
+    columns: tuple[Window, ...]
+    dtype: np.dtype = static()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.columns[0].shape[0], len(self.columns)
+
+    def slice(self, start: Array, rows: int) -> Array:
+        return self._join([column.slice(start, rows) for column in self.columns])
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self._join([column[rows] for column in self.columns])
+
+    def _join(self, parts: list[Array]) -> Array:
+        return lax.optimization_barrier(jnp.concatenate([p.T for p in parts], dtype=self.dtype)).T

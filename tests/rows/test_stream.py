@@ -53,7 +53,7 @@ def test_passes_do_not_grow_with_alphas_or_folds():
         cv = jaxreg.cross_validate(
             jaxreg.stream(chunks := Chunks(X, y)), folds=folds, alphas=alphas
         )
-        assert chunks.passes == 4
+        assert chunks.passes == 3
         close(cv.predictions, jaxreg.cross_validate(X, y, folds=folds, alphas=alphas).predictions)
 
 
