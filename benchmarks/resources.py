@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections import Counter
 
 import numpy as np
@@ -118,6 +119,23 @@ def partial_fit_seconds(rows):
     return time.perf_counter() - start
 
 
+def one_row():
+    """Microseconds for `predict`, for scikit-learn's, and for the least that a JAX call does."""
+    import jax
+    from sklearn.linear_model import Ridge
+
+    import jaxreg
+
+    X, y, _ = chunks(0, size=100)
+    model, peer, row, least = jaxreg.fit(X, y), Ridge().fit(X, y), X[:1], jax.jit(lambda x: -x)
+    calls = (
+        lambda: jaxreg.predict(model, row),
+        lambda: peer.predict(row),
+        lambda: np.asarray(least(row)),
+    )
+    return [1e3 * min(timeit.repeat(call, number=1000, repeat=20)) for call in calls]
+
+
 def figures():
     """Rows of what, measured and target."""
     ours, peer = (
@@ -149,6 +167,8 @@ def figures():
                 f"{first_call(code):.2f} s; from the cache {first_call(code, cache):.2f} s",
                 target,
             )
+    template = "{:.0f} µs; scikit-learn {:.0f} µs; one JAX call {:.0f} µs"
+    yield "`predict` on one row", template.format(*apart(one_row)), "twice one JAX call"
     yield "compilations of one program over 50 row counts", apart(compilations), 8
     yield (
         "memory of `fit` beyond X, 1,000,000 × 100",

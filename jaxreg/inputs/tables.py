@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 
 LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
+MOST_COPIED = 2**21  # entries
 
 
 class Levels(NamedTuple):
@@ -81,6 +82,23 @@ class Column:
         )
 
 
+class FloatColumn(Column):
+    """A column whose numbers are at hand. Its series is made only if it is needed."""
+
+    is_number, is_text = True, False  # pyright: ignore[reportAssignmentType]
+
+    def __init__(self, name: str, values: np.ndarray, table: Any, position: int) -> None:
+        self.name, self.shape = name, values.shape
+        self._values, self._table, self._position = values, table, position
+
+    @functools.cached_property
+    def series(self) -> nw.Series:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return nw.from_native(self._table.iloc[:, self._position], series_only=True)
+
+    def numbers(self, argument: str, where: str = "") -> np.ndarray:
+        return self._values
+
+
 class Frame:
     def __init__(self, columns: dict[str, Column], rows: int) -> None:
         self.columns, self.shape = columns, (rows, len(columns))
@@ -118,12 +136,15 @@ class Frame:
 def as_frame(X: Any) -> Frame | None:
     if not is_table(X):
         return None
-    if (column := as_column(X)) is not None:
+    if not hasattr(type(X), "columns") and (column := as_column(X)) is not None:
         return Frame({column.name: column}, column.shape[0])
     names = [str(name) for name in _names(X)]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise ValueError(f'X has more than one column named "{twice}"; rename or drop one')
+    if _is_small_and_floats(X):  # pandas takes longer to make the series than jaxreg to fit them
+        values = enumerate(zip(names, X.to_numpy().T, strict=True))
+        return Frame({name: FloatColumn(name, v, X, j) for j, (name, v) in values}, len(X))
     frame = nw.from_native(X, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return None
@@ -173,6 +194,11 @@ def separator_advice(name: str) -> str:
                 f"read it with the separator {separator!r}; else "
             )
     return ""
+
+
+def _is_small_and_floats(X: Any) -> bool:
+    is_small = nw.dependencies.is_pandas_dataframe(X) and X.size <= MOST_COPIED
+    return is_small and set(X.dtypes.tolist()) == {np.dtype(np.float64)}
 
 
 def _names(X: Any) -> Any:

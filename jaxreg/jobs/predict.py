@@ -7,23 +7,24 @@ from typing import Any, Literal, TypeAlias
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, namespace, stack
+from jaxreg.arrays import Array, namespace, stack, tracing
 from jaxreg.inputs import door
 from jaxreg.inputs.door import Call, Data
 from jaxreg.jobs import assemble
 from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR, Loss, class_index, probabilities
 from jaxreg.model.model import Model
+from jaxreg.model.schema import Schema
 from jaxreg.model.status import Status
 from jaxreg.rows.chunk import Block, Chunk
-from jaxreg.rows.design import design
+from jaxreg.rows.design import Dense, design
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.mesh import transformed
 from jaxreg.rows.shards import ShardRows
 
 Kind: TypeAlias = Literal["raw", "mean", "probabilities", "class"]
 
-FEW_ENTRIES = 2**15  # NumPy is done with these before a compiled call would start
+FEW_ENTRIES = 2**16  # NumPy is done with these before a compiled call would start
 
 
 def predict(model: Model, X: Any, *, raw: bool = False) -> Array:
@@ -95,10 +96,11 @@ def _all_outputs(rows: Chunk, _: None, features: Features, theta: Array) -> Arra
 
 
 def _predict(model: Model, X: Any, kind: Kind) -> Array:
-    model, schema = assemble.concrete(model), model.schema
-    loss = SQUARED_ERROR if schema.loss is None else schema.resolved_loss()
+    if (result := _without_the_door(model, X, kind)) is not None:
+        return result
+    model = assemble.concrete(model)
     with door.enter(X) as call:
-        given = call.read_features(schema, X)
+        given = call.read_features(model.schema, X)
 
         def one(model: Model) -> Array:
             data = given
@@ -107,10 +109,7 @@ def _predict(model: Model, X: Any, kind: Kind) -> Array:
             output = outputs(call, data, model)
             if not call.traced and not np.isfinite(output).all():
                 explain(data, model)
-            result = finish(output, loss, kind)
-            has_targets = schema.target_shape and not loss.has_idle_level
-            has_axis = has_targets or (kind == "raw" and schema.target_shape)
-            return result if has_axis else result[:, 0]
+            return _shaped(output, model.schema, kind)
 
         result = for_each_model(call, model, one)
         if kind == "class" and model.classes is not None:
@@ -122,6 +121,29 @@ def _predict(model: Model, X: Any, kind: Kind) -> Array:
         if isinstance(given.rows, ShardRows) and not np.ndim(model.status):
             return given.rows.piece.X.spread(result)
         return result if call.on_host else call.deliver(result)
+
+
+def _without_the_door(model: Model, X: Any, kind: Kind) -> np.ndarray | None:
+    """For a few plain rows, on which the door's checks would take most of the time."""
+    schema, theta = model.schema, model.theta
+    if not (type(X) is type(theta) is np.ndarray and theta.dtype == np.float64) or tracing():
+        return None
+    is_plain = X.dtype.char in "dfl" and X.shape[1:] == (schema.numbers,) and not schema.categories
+    if not is_plain or theta.ndim > 2 or len(X) * theta.size > FEW_ENTRIES:
+        return None
+    with np.errstate(all="ignore"):
+        output = Dense(model.features.outer(model.features.monomials(X))).times(theta)
+        result = _shaped(output, schema, kind)
+    if not np.isfinite(output).all():  # the door will say why
+        return None
+    return np.asarray(model.classes)[result] if kind == "class" else result
+
+
+def _shaped(output: Array, schema: Schema, kind: Kind) -> Array:
+    loss = SQUARED_ERROR if schema.loss is None else schema.resolved_loss()
+    result = finish(output, loss, kind)
+    has_axis = schema.target_shape and (kind == "raw" or not loss.has_idle_level)
+    return result if has_axis else result[:, 0]
 
 
 def finish(output: Array, loss: Loss, kind: Kind) -> Array:
