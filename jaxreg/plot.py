@@ -40,9 +40,8 @@ def fit(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
             "plot.fit takes one model of one target, and for classes one or two numeric features"
         )
     ax, given = _axes(ax), data.y
-    name, target = (
-        (given.name, given.values()) if isinstance(given, Column) else ("y", np.ravel(given))
-    )
+    name = given.name if isinstance(given, Column) else "y"
+    target = given.values() if isinstance(given, Column) else np.asarray(given).ravel()
     shown = slice(None, None, len(target) // MOST_POINTS + 1)
     dots = {"s": 14 if len(target) < 1000 else 4, "alpha": 0.7, "linewidths": 0}
     if schema.labels is None and features != 1:
@@ -57,14 +56,14 @@ def fit(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         points = raw.dense_matrix(data.X)
     points, target = np.asarray(points, float)[shown], target[shown]
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-    if features == 2:
+    if features == 2 and schema.labels is not None:
         grid = np.meshgrid(*np.linspace(low - (high - low) / 20, high + (high - low) / 20, 300).T)
         _boundary(ax, model, grid)
         handles = [
             ax.scatter(*points[target == label].T, color=f"C{index}", **dots)
-            for index, label in enumerate(schema.labels.array)  # pyright: ignore
+            for index, label in enumerate(schema.labels.array)
         ]
-        _legend(ax, handles, schema.labels.values)  # pyright: ignore
+        _legend(ax, handles, schema.labels.values)
         return _titled(ax, *schema.variables)
 
     grid = np.linspace(low, high, 400)
@@ -73,10 +72,8 @@ def fit(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
             ax.scatter(points[:, 0], target.astype(float), color="0.4", gid="data", **dots)
         ax.plot(grid, predict(model, grid))
         return _titled(ax, schema.variables[0], name)
-    classes, chances = (
-        schema.labels.array,
-        np.asarray(predict_proba(model, grid)).reshape(len(grid), -1),
-    )
+    classes = schema.labels.array
+    chances = np.asarray(predict_proba(model, grid)).reshape(len(grid), -1)
     if len(classes) == 2:
         ax.scatter(points[:, 0], target == classes[1], color="0.4", **dots)
         ax.plot(grid, chances[:, 1])

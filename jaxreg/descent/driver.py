@@ -90,31 +90,24 @@ def run(
     slots = int(np.clip(ENTRIES_PER_LOG // size, 1, 256)) if resident else 1
 
     states, logs = [_init(task, piece, theta) for piece in pieces], [[] for _ in pieces]
+
+    def go_on(i: int) -> tuple[State, Entry, Array]:
+        limit = states[i].step + stride
+        return call(copies[i % len(copies)], task, pieces[i], states[i], limit, slots)
+
     while active := [i for i, state in enumerate(states) if _running(state)]:
-        calls = (
-            functools.partial(
-                call,
-                copies[i % len(copies)],
-                task,
-                pieces[i],
-                states[i],
-                states[i].step + stride,
-                slots,
-            )
-            for i in active
-        )
+        calls = (functools.partial(go_on, i) for i in active)
         results = workers.run(calls, parallel=resident and len(active) > 1)
         for i, (state, log, written) in zip(active, results, strict=True):
             states[i] = state
             logs[i].append(pick(log, slice(written)))
         workers.progress.show(int(states[active[0]].step), int(task.steps), "steps", "training")
-    verdict = jax.tree.map(
-        lambda *parts: np.concatenate(parts)[:count], *(s.verdict for s in states)
-    )
-    history = side_by_side(
-        [jax.tree.map(lambda *parts: np.concatenate(parts), *log) for log in logs]
-    )
-    return Outcome(verdict, pick(history, np.s_[:, :count]))
+    verdict = pick(_joined([state.verdict for state in states]), np.s_[:count])
+    return Outcome(verdict, pick(side_by_side([*map(_joined, logs)]), np.s_[:, :count]))
+
+
+def _joined(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *trees)
 
 
 def side_by_side(histories: list[Entry]) -> Entry:
@@ -134,10 +127,10 @@ def advance(
     (rows, validation), xp = data, namespace(state.step)
     if task.batch_size is None:
         walk = functools.partial(steps.on_all_rows, rows)
+    elif isinstance(rows, Buffered):
+        walk = rows.walk
     else:
-        walk = (
-            rows.walk if isinstance(rows, Buffered) else functools.partial(steps.on_batches, rows)
-        )
+        walk = functools.partial(steps.on_batches, rows)
 
     def measure(walker: Walker) -> Walker:
         return Walker(*walker[:2], *training_loss(rows, task, walker.theta * task.free))
@@ -208,7 +201,7 @@ def _in_pieces(lanes: Lanes, parameters: int, workers: int) -> list[Lanes]:
     """Pieces of one size, so of one program. The last repeats a lane if it must."""
     count = len(lanes.alpha)
     most = max(PARAMETERS_PER_PIECE // parameters, 32) if jax.default_backend() == "cpu" else 4096
-    most = max(min(most, 2**24 // parameters, 256 * 16), 1)
+    most = max(min(most, 2**24 // parameters, 4096), 1)
     pieces = min(count, workers * -(-count // (workers * most)))
     size = -(-count // pieces)
     index = np.minimum(np.arange(-(-count // size) * size), count - 1)

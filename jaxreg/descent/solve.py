@@ -74,18 +74,10 @@ def solve(
     features = moments.features if spec.standardize else Features.identity(spec.layout, rows.dtype)
     objective = Objective(spec.loss, features, moments.weight)
     # As in the textbook, a constant column of features as given has a gradient like any other.
-    free = (moments.free | ((moments.unit > 0) & (not spec.standardize))).astype(rows.dtype)[
-        :, None
-    ]
+    as_given = (moments.unit > 0) & (not spec.standardize)
+    free = (moments.free | as_given).astype(rows.dtype)[:, None]
     around = scales.neutral(rows, objective, moments)
-    baseline = xp.zeros((), rows.dtype)
-    if numbers.start is None:
-        theta = defaults.random_start(numbers.key, objective, moments, around)
-    elif numbers.start[0] is None:
-        theta = numbers.start[1]
-    else:
-        theta = numbers.start[0].convert(numbers.start[1], features)
-        baseline = abs(rows.sum(mean_loss, objective, around.theta))
+    theta, baseline = _start(rows, numbers, objective, moments, around)
     lengthens = settings.epochs is None and moments.gram is not None and spec.standardize
     lengthens &= not tracing()
     stiffness = None
@@ -129,6 +121,20 @@ def solve(
     return Result(
         features, Outcome(verdict, driver.side_by_side([o.history for o in outcomes])), valid
     )
+
+
+def _start(
+    rows: Rows, numbers: Numbers, objective: Objective, moments: Moments, around: scales.Neutral
+) -> tuple[Array, Array]:
+    """The first θ; and an ordinary loss to judge divergence by, if that θ is already fitted."""
+    zero = namespace(moments.weight).zeros((), rows.dtype)
+    if numbers.start is None:
+        return defaults.random_start(numbers.key, objective, moments, around), zero
+    features, theta = numbers.start
+    if features is None:
+        return theta, zero
+    ordinary = abs(rows.sum(mean_loss, objective, around.theta))
+    return features.convert(theta, objective.features), ordinary
 
 
 def _is_quadratic(rows: Rows, spec: Spec) -> bool:
@@ -220,15 +226,8 @@ def _run(
         rows = data[0]
         if isinstance(rows, Chunked) and task.batch_size:
             rows = Buffered(rows, task.batch_size)
-        return driver.run(
-            (rows, data[1]),
-            task,
-            lanes._replace(rate=rate),
-            theta,
-            _evaluations(task),
-            workers,
-            devices,
-        )
+        at_rate, slots = lanes._replace(rate=rate), _evaluations(task)
+        return driver.run((rows, data[1]), task, at_rate, theta, slots, workers, devices)
 
     def too_fast(outcome: Outcome) -> Array:
         return (outcome.verdict.status == Status.DIVERGED) & (lanes.schedule == DERIVED)

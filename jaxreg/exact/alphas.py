@@ -23,9 +23,8 @@ def grid(rows: Rows, moments: Moments, spec: Spec, l1_ratio: float) -> np.ndarra
             gradient = rows.sum(derivatives, objective, around.theta).gradient
         pull = abs(gradient[penalised]).max() or 1.0
         highest = (abs(gradient[penalised]).max(axis=1) * spread).max() / l1_ratio or 1.0
-        lowest = min(pull * spread.min(), highest) * (
-            1e-3 if not tall else 1e-6 if squared else 1e-5
-        )
+        depth = 1e-3 if not tall else 1e-6 if squared else 1e-5
+        lowest = depth * min(pull * spread.min(), highest)
     else:
         curvature = moments.curvature(spec.loss)
         if spec.loss.curvature is None:

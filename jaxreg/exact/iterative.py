@@ -1,38 +1,24 @@
-"""Any loss: choose coordinates and an iterative solver, and follow the path of alphas."""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+"""Any loss: choose a start and an iterative solver, and follow the path of alphas."""
 
 import numpy as np
 
 from jaxreg import loop
-from jaxreg.arrays import Array, dot, epsilon, namespace, pick, tracing
-from jaxreg.exact import lbfgs, newton, normal, qr, wide, working_set
+from jaxreg.arrays import Array, dot, epsilon, namespace, tracing
+from jaxreg.exact import lbfgs, newton, qr, working_set
+from jaxreg.exact.frames import Frame
 from jaxreg.exact.search import Outcome, Problem, Suspicion
 from jaxreg.exact.solution import Solution
 from jaxreg.model.losses import CUSTOM, LOG_LOSS
 from jaxreg.model.status import Status
 from jaxreg.rows.fold import Rows
-from jaxreg.rows.host import HostRows
-from jaxreg.rows.moments import Moments, Spec, measure
+from jaxreg.rows.moments import Moments, Spec
 from jaxreg.rows.objective import Objective, mean_loss
 from jaxreg.rows.penalty import Penalty
 
 # Numbers of parameters.
-ALWAYS_NEWTON = 256
 MOST_FOR_NEWTON = 4096
 MOST_FOR_TRACED_NEWTON = 1024
 MOST_FOR_PLAIN_LASSO = 512
-
-
-class Frame(NamedTuple):
-    """The coordinates to search in, and what choosing them showed."""
-
-    basis: Callable[[Penalty], qr.Basis | None] = lambda _: None  # None: the terms themselves
-    knows_rank: Array = np.False_
-    condition: Array = np.inf
-    least_squares: Array = None  # (p, k): that fit at the weakest penalty, if it is known
-    hasty: bool = False  # whether to give up on anything but an ordinary fit
 
 
 def solve(
@@ -45,13 +31,11 @@ def solve(
         problem = _problem(moments, spec, target)
         problem = problem._replace(on_suspicion=Suspicion.GIVE_UP) if frame.hasty else problem
         first = _start(rows, problem, moments, frame, start, len(penalty.alpha) > 1)
-        return loop.scan(
-            lambda near, alpha: _point(
-                rows, moments, spec, problem, frame, near, penalty._replace(alpha=alpha)
-            ),
-            newton.Start(first),
-            penalty.alpha,
-        )
+
+        def point(near: newton.Start, alpha: Array) -> tuple[newton.Start, tuple[Outcome, Array]]:
+            return _point(rows, moments, spec, problem, frame, near, penalty._replace(alpha=alpha))
+
+        return loop.scan(point, newton.Start(first), penalty.alpha)
 
     if k == 1 or spec.loss.coupled:
         (theta, status, escape), kept = follow(None)
@@ -61,66 +45,6 @@ def solve(
         status, kept = status.max(axis=0), kept[0]
     rank = xp.where(kept < 0, -1, kept - moments.free[-1])
     return Solution(moments.features, theta, status, rank, escape)
-
-
-def wide_frame(rows: Rows, moments: Moments, spec: Spec) -> Frame:
-    found = wide.spectrum(wide.gather(rows, moments), moments)
-    curvature = moments.curvature(spec.loss)
-    return Frame(lambda at: wide.basis(found, moments, at.alpha / curvature), np.True_)
-
-
-def probe(moments: Moments, spec: Spec, penalty: Penalty) -> tuple[Array, Array, Array]:
-    """Least squares at the weakest penalty, its condition, and whether Newton can bear that."""
-    weakest = penalty._replace(alpha=penalty.alpha.min(keepdims=True))
-    ridge = weakest.ridge(moments.unit) * (2 / moments.curvature(spec.loss))
-    theta, condition, error = pick(normal.estimate(moments, ridge), 0)
-    return theta, condition, (condition < epsilon(theta) ** -0.4) & (error < normal.SLOWEST_RATE)
-
-
-def is_hopeless(moments: Moments, spec: Spec) -> Array:
-    """Whether the target is all one class or all zero, so that the intercept runs off."""
-    if spec.loss.margin is None or not spec.intercept:
-        return np.False_
-    certain = spec.loss.variance(moments.target.shift) <= 0
-    return certain.all() if spec.loss.coupled else certain.any()
-
-
-def pilot_frame(rows: Rows, spec: Spec, penalty: Penalty) -> tuple[Moments, Frame] | None:
-    """Spares the Gram matrix of all the rows, where that of a few shows the columns independent."""
-    size = (spec.layout.terms + 1) * (spec.outputs if spec.loss.coupled else 1)
-    if spec.loss.margin is None or spec.layout.degree > 1 or size > ALWAYS_NEWTON:
-        return None
-    if not isinstance(rows, HostRows) or (few := rows.pilot(size)) is None:
-        return None
-    sample = measure(few, spec)
-    _, condition, _ = probe(sample, spec, penalty)
-    if not (condition < 1e4 and sample.valid and sample.free[:-1].all()):
-        return None
-    moments = measure(rows, spec, "none")
-    stretch = moments.features.outer.scale / sample.features.outer.scale
-    if moments.valid and not (abs(np.log(stretch)) < 1).all():  # outliers that the few lack
-        return None
-    return moments, Frame(knows_rank=penalty.alpha.min() == 0, condition=condition)
-
-
-def tall_frame(
-    rows: Rows, moments: Moments, spec: Spec, penalty: Penalty, narrow: bool
-) -> Frame | None:
-    """None if the Gram matrix was `narrow`, and that proved too coarse."""
-    curvature = moments.curvature(spec.loss)
-    theta, condition, sound = probe(moments, spec, penalty)
-    doubtful = ~sound & moments.valid
-    if narrow and doubtful:
-        return None
-    # Under a transformation both sides of a branch need the same shapes.
-    root = loop.branch(doubtful, lambda _: qr.factor(rows, moments).root, moments.gram)
-
-    def basis(at: Penalty) -> qr.Basis | None:
-        ridge = at.ridge(moments.unit) / curvature
-        plain: Any = qr.basis_of_gram(moments, ridge) if tracing() else None
-        return loop.branch(doubtful, lambda _: qr.basis(root, moments, ridge), plain)
-
-    return Frame(basis, doubtful | (penalty.alpha.min() == 0), condition, theta)
 
 
 def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
@@ -134,16 +58,15 @@ def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
     neutral = xp.concatenate([xp.zeros((len(free) - 1, len(mean)), mean.dtype), level[None]])
     scale = deviation.max() if loss.margin is None else xp.ones((), mean.dtype)
     scale = xp.where(scale > 0, scale, xp.where(mean.any(), abs(mean).max(), 1))
-    objective = Objective(loss, moments.features, moments.weight, target=target)
     return Problem(
-        objective,
-        0 * moments.unit,
-        None,
-        free,
-        scale,
-        moments.curvature(loss),
-        neutral,
-        spec.tolerance,
+        Objective(loss, moments.features, moments.weight, target=target),
+        ridge=0 * moments.unit,
+        lasso=None,
+        free=free,
+        scale=scale,
+        curvature=moments.curvature(loss),
+        neutral=neutral,
+        tolerance=spec.tolerance,
     )
 
 
@@ -160,9 +83,8 @@ def _start(
     if objective.loss.name != CUSTOM:
         return neutral
     # Most custom losses measure output − target, and end near least squares; but not all.
-    fitted = (
-        neutral if frame.least_squares is None else _columns(frame.least_squares, objective.target)
-    )
+    fitted = frame.least_squares
+    fitted = neutral if fitted is None else _columns(fitted, objective.target)
     fitted = xp.where(frame.condition < epsilon(neutral) ** -0.7, fitted, 0)
     fitted = xp.concatenate([fitted[:-1], _columns(moments.offset, objective.target)[None]])
     closer = rows.sum(mean_loss, objective, fitted) < rows.sum(mean_loss, objective, neutral)
@@ -217,7 +139,7 @@ def _suits_newton(rows: Rows, problem: Problem, size: int) -> bool:
     """Without a penalty only Newton's steps can show that the classes are partly separated."""
     if tracing():
         return size <= MOST_FOR_TRACED_NEWTON
-    cheap = size <= ALWAYS_NEWTON or (rows.count + size) * size**2 < 1e9  # pyright: ignore
+    cheap = size <= newton.ALWAYS_SUITS or ((rows.count or 0) + size) * size**2 < 1e9
     return cheap or (size <= MOST_FOR_NEWTON and not problem.ridge.any())
 
 
@@ -238,9 +160,8 @@ def _by_newton(
         if near.hessian is None and problem.objective.loss.name != CUSTOM:
             near = newton.pilot(rows, problem, near, bool(may_narrow))
         outcome, near = newton.minimize(rows, problem, near, bool(may_narrow))
-        return tuple(
-            end._replace(theta=central.recentre(end.theta, standard)) for end in (outcome, near)
-        )  # pyright: ignore
+        outcome = outcome._replace(theta=central.recentre(outcome.theta, standard))
+        return outcome, near._replace(theta=central.recentre(near.theta, standard))
     problem = problem._replace(
         objective=problem.objective._replace(basis=basis.columns),
         free=basis.kept[:, None] & problem.free.any(axis=0),
@@ -272,6 +193,6 @@ def _by_lbfgs(
 
 
 def _columns(values: Array, target: Array | None) -> Array:
-    return (
-        values if target is None else namespace(values, target).take(values, target[None], axis=-1)
-    )
+    if target is None:
+        return values
+    return namespace(values, target).take(values, target[None], axis=-1)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, compiled, dot, epsilon
-from jaxreg.exact import iterative, linalg, qr
+from jaxreg.exact import frames, linalg, qr
 from jaxreg.model.features import Features
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import design
@@ -30,9 +30,9 @@ class Smoother(NamedTuple):
 def smoother(rows: Chunked, moments: Moments, spec: Spec, penalty: Penalty) -> Smoother:
     weakest = penalty._replace(alpha=penalty.alpha.min())
     if moments.gram is None:
-        frame = iterative.wide_frame(rows, moments, spec)
+        frame = frames.for_wide(rows, moments, spec)
     else:
-        frame = iterative.tall_frame(rows, moments, spec, penalty, narrow=False)
+        frame = frames.for_tall(rows, moments, spec, penalty, narrow=False)
     assert frame is not None
     found = frame.basis(weakest) or qr.basis_of_gram(moments, weakest.ridge(moments.unit) / 2)
     basis, stiffness = _diagonalise(found.columns, moments.unit)

@@ -20,6 +20,7 @@ from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Products
 from jaxreg.rows.objective import Derivatives, Objective, derivatives
 
+ALWAYS_SUITS = 256  # parameters
 MOST_STEPS = 600
 PLAIN_STEPS = 8  # an ordinary fit is done by then
 QUALITY = {"none": 0, "narrow": 1, "full": 2}  # of the Hessian at the trial point
@@ -88,9 +89,8 @@ def minimize(
     xp = namespace(status)
     theta = xp.where(status == Status.OK, point.theta + last, point.theta)
     status = xp.where(status == RUNNING, xp.full_like(status, Status.NOT_CONVERGED), status)
-    return Outcome(theta, status, escape), Start(
-        point.theta, point.loss.hessian, point.age, point.loss
-    )
+    following = Start(point.theta, point.loss.hessian, point.age, point.loss)
+    return Outcome(theta, status, escape), following
 
 
 def _updated(state: State, found: Derivatives) -> Array:
@@ -101,9 +101,8 @@ def _updated(state: State, found: Derivatives) -> Array:
     agreement = (change @ step) / (expected @ step)
     if state.count == 0 or not 0.5 < agreement < 2 or abs(step).max() < epsilon(step) ** 0.6:
         return hessian
-    return hessian + (np.outer(change, change / agreement) - np.outer(expected, expected)) / (
-        expected @ step
-    )
+    correction = np.outer(change, change / agreement) - np.outer(expected, expected)
+    return hessian + correction / (expected @ step)
 
 
 def pilot(rows: Rows, problem: Problem, start: Start, may_narrow: bool) -> Start:
@@ -136,16 +135,8 @@ def _init(problem: Problem, start: Start) -> State:
     flat = xp.zeros_like(start.theta)
     point = Point(problem.neutral, infinity, flat, Derivatives(zero, flat, zero, hessian), age)
     count, status = xp.zeros((), np.int32), xp.full((), RUNNING, np.int32)
-    return State(
-        point,
-        start.theta - problem.neutral,
-        zero,
-        start.theta,
-        xp.zeros((), bool),
-        infinity,
-        count,
-        status,
-    )
+    step, is_flat = start.theta - problem.neutral, xp.zeros((), bool)
+    return State(point, step, zero, start.theta, is_flat, infinity, count, status)
 
 
 def _blurred(objective: Objective, state: State) -> Objective:
@@ -244,20 +235,16 @@ def _newton_step(
     matrix = jnp.where(jnp.eye(r * k, dtype=bool), diagonal, matrix * (free & free[:, None]))
     gradient, theta = point.gradient.ravel(), point.theta.ravel()
     if problem.lasso is None:
-        step, magnified = linalg.solve_positive(
-            matrix, jnp.stack([-gradient, theta * free], axis=1)
-        ).T
+        right = jnp.stack([-gradient, theta * free], axis=1)
+        step, magnified = linalg.solve_positive(matrix, right).T
     else:
         strength = jnp.repeat(problem.lasso, k)
         target, _ = lasso.minimize(matrix, dot(matrix, theta) - gradient, strength, theta)
         step, magnified = target - theta, 0 * theta
     step = step.reshape(r, k)
     if problem.objective.loss.has_idle_level:
-        step -= (
-            idle
-            * step.sum(axis=1, keepdims=True)
-            / jnp.maximum(idle.sum(axis=1, keepdims=True), 1).astype(dtype)
-        )
+        classes = jnp.maximum(idle.sum(axis=1, keepdims=True), 1).astype(dtype)
+        step -= idle * step.sum(axis=1, keepdims=True) / classes
     return step, magnified.reshape(r, k)
 
 
@@ -267,6 +254,6 @@ def _ridge_matrix(problem: Problem) -> Array:
 
 
 def _strength(problem: Problem) -> Array:
-    return (
-        jnp.zeros_like(problem.neutral[:, :1]) if problem.lasso is None else problem.lasso[:, None]
-    )
+    if problem.lasso is None:
+        return jnp.zeros_like(problem.neutral[:, :1])
+    return problem.lasso[:, None]

@@ -67,9 +67,11 @@ def refine(rows: Rows, moments: Moments, ridges: Array, first: Estimate) -> Esti
 def residual_products(block: Block, features: Features, offset: Array, thetas: Array) -> Array:
     """ZᵀW(y − offset − Zθ) for each θ."""
     Z = design(block, features)
-    return jax.vmap(lambda t: Z.transposed_times(block.weigh(block.y - offset - Z.times(t))))(
-        thetas
-    )
+
+    def of(theta: Array) -> Array:
+        return Z.transposed_times(block.weigh(block.y - offset - Z.times(theta)))
+
+    return jax.vmap(of)(thetas)
 
 
 @compiled

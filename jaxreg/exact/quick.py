@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, compiled
-from jaxreg.exact import iterative, least_squares, normal, polish
+from jaxreg.exact import frames, iterative, least_squares, normal, polish, separation
+from jaxreg.exact.frames import Frame
 from jaxreg.exact.solution import Solution
 from jaxreg.model.losses import CUSTOM, SQUARED_ERROR
 from jaxreg.model.status import Status
@@ -27,14 +28,11 @@ MOST_PRODUCTS = 2**24  # in one Hessian
 
 def attempt(rows: Rows, spec: Spec, penalty: Penalty) -> Solution | None:
     """None if the problem is not small, or proves not to be easy."""
-    if (
-        not isinstance(rows, HostRows)
-        or not rows.is_small
-        or rows.is_sparse
-        or spec.loss.name == CUSTOM
-    ):
+    if not isinstance(rows, HostRows) or not rows.is_small or rows.is_sparse:
         return None
-    size = (spec.layout.terms + 1) * (spec.outputs if spec.loss.coupled else 1)
+    if spec.loss.name == CUSTOM:
+        return None
+    size = spec.coupled_parameters
     if size > min(MOST_PARAMETERS, len(rows)) or len(rows) * size**2 > MOST_PRODUCTS:
         return None
     if spec.layout.degree > 1 and spec.loss is SQUARED_ERROR and not penalty.alpha.all():
@@ -47,14 +45,14 @@ def attempt(rows: Rows, spec: Spec, penalty: Penalty) -> Solution | None:
 def _solve(rows: Chunk, spec: Spec, penalty: Penalty) -> Solution:
     moments, easy = measure(rows, spec), np.True_
     if spec.loss is not SQUARED_ERROR:
-        frame = iterative.Frame(hasty=True)
+        frame = Frame(hasty=True)
         if not spec.has_l1:
-            theta, condition, easy = iterative.probe(moments, spec, penalty)
+            theta, condition, easy = frames.probe(moments, spec, penalty)
             frame = frame._replace(
                 knows_rank=penalty.alpha.min() == 0, condition=condition, least_squares=theta
             )
         found = iterative.solve(rows, moments, spec, penalty, None, frame)
-        easy &= ~iterative.is_hopeless(moments, spec)
+        easy &= ~separation.is_hopeless(moments, spec)
     elif spec.has_l1:
         found = least_squares.by_coordinates(moments, penalty)
     else:

@@ -28,7 +28,7 @@ class Problem(NamedTuple):
 
     objective: Objective
     ridge: Array  # (p,), of the terms even if the objective has a basis
-    lasso: Array | None  # (p,)
+    lasso: Array  # (p,), or None
     free: Array  # (r, k)
     scale: Array  # an ordinary size for an output
     curvature: Array  # an ordinary second derivative of the loss

@@ -8,11 +8,21 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.arrays import Array, epsilon, namespace
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.fold import Rows
+from jaxreg.rows.moments import Moments, Spec
 from jaxreg.rows.objective import Objective
+
+
+def is_hopeless(moments: Moments, spec: Spec) -> Array:
+    """Whether the target is all one class or all zero, so that the intercept runs off."""
+    if spec.loss.margin is None or not spec.intercept:
+        return np.False_
+    certain = spec.loss.variance(moments.target.shift) <= 0
+    return certain.all() if spec.loss.coupled else certain.any()
 
 
 def find(rows: Rows, objective: Objective, theta: Array, directions: Array) -> tuple[Array, Array]:

@@ -1,13 +1,15 @@
 """Choose the method from the loss and the shape."""
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg.arrays import Array, namespace, tracing
-from jaxreg.exact import iterative, least_squares, panels, quick
+from jaxreg.exact import frames, iterative, least_squares, panels, quick, separation
+from jaxreg.exact.frames import Frame
 from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR
@@ -78,7 +80,6 @@ def _has_few_rows(rows: Rows, spec: Spec) -> bool:
 def _solve_in_order(
     rows: Rows, spec: Spec, penalty: Penalty, start: Start | None, moments: Moments | None
 ) -> Solution:
-    wanted = products(rows, spec, penalty)
     if start is None and moments is None:
         if solution := quick.attempt(rows, spec, penalty):
             return solution
@@ -86,18 +87,23 @@ def _solve_in_order(
             square = functools.partial(_solve_in_order, penalty=penalty, start=None, moments=None)
             if solution := panels.solve(rows, spec, square):
                 return solution
-    needs_gram = moments is None and wanted == "full"
-    if needs_gram and (found := iterative.pilot_frame(rows, spec, penalty)):
-        return _solve_from(found[0], rows, spec, penalty, start, False, found[1])  # pyright: ignore
-    if needs_gram and _may_narrow(rows, spec):
-        solution = _solve_from(measure(rows, spec, "narrow"), rows, spec, penalty, start, True)
-        if solution is not None:
+    for first, frame, narrow in _first_passes(rows, spec, penalty, moments):
+        if solution := _solve_from(first, rows, spec, penalty, start, narrow, frame):
             return solution
-    solution = _solve_from(
-        moments or measure(rows, spec, wanted), rows, spec, penalty, start, False
-    )
-    assert solution is not None
-    return solution
+    raise AssertionError("only a narrow Gram matrix can prove too coarse")
+
+
+def _first_passes(
+    rows: Rows, spec: Spec, penalty: Penalty, known: Moments | None
+) -> Iterator[tuple[Moments, Frame, bool]]:
+    """Moments to solve from, the cheapest first; with their frame, and whether they are narrow."""
+    wanted = products(rows, spec, penalty)
+    if known is None and wanted == "full":
+        if piloted := frames.from_pilot(rows, spec, penalty):
+            yield *piloted, False
+        if _may_narrow(rows, spec):
+            yield measure(rows, spec, "narrow"), Frame(), True
+    yield known or measure(rows, spec, wanted), Frame(), False
 
 
 def _may_narrow(rows: Rows, spec: Spec) -> bool:
@@ -115,14 +121,14 @@ def _solve_from(
     penalty: Penalty,
     start: Start | None,
     narrow: bool,
-    frame: iterative.Frame | None = None,
+    frame: Frame | None,
 ) -> Solution | None:
     """None if the Gram matrix was `narrow`, and that proved too coarse."""
     xp = namespace(moments.weight, penalty.alpha)
     allowed = (
         xp.isfinite(penalty.alpha) & (penalty.alpha >= 0) & (abs(penalty.l1_ratio - 0.5) <= 0.5)
     )
-    hopeless = xp.where(iterative.is_hopeless(moments, spec), Status.SEPARATED, Status.OK)
+    hopeless = xp.where(separation.is_hopeless(moments, spec), Status.SEPARATED, Status.OK)
     refusal = xp.where(moments.valid & allowed, hopeless, Status.BAD_INPUT)
     if not tracing() and refusal.any():
         zeros = np.zeros((len(refusal), len(moments.free), len(moments.offset)), rows.dtype)
@@ -136,9 +142,9 @@ def _solve_from(
     elif spec.loss is SQUARED_ERROR and moments.gram is not None:
         solution = least_squares.by_normal_equation(rows, moments, penalty, narrow)
     else:
-        frame = iterative.wide_frame(rows, moments, spec) if wide else frame or iterative.Frame()
+        frame = frames.for_wide(rows, moments, spec) if wide else frame
         if moments.gram is not None and not spec.has_l1:
-            frame = iterative.tall_frame(rows, moments, spec, penalty, narrow)
+            frame = frames.for_tall(rows, moments, spec, penalty, narrow)
         theta = start and start.features.convert(start.theta, moments.features)
         solution = frame and iterative.solve(rows, moments, spec, penalty, theta, frame)
     if solution is None:

@@ -59,7 +59,7 @@ def _size(theta: Array) -> int:
 
 def _violation(problem: Problem, theta: Array, found: Derivatives) -> Array:
     gradient = jnp.where(problem.free, found.gradient + problem.ridge[:, None] * theta, 0)
-    return abs(lasso.violation(theta, gradient, problem.lasso[:, None])).max(axis=1)  # pyright: ignore
+    return abs(lasso.violation(theta, gradient, problem.lasso[:, None])).max(axis=1)
 
 
 @functools.partial(compiled, static_argnames="size")
@@ -71,7 +71,7 @@ def _narrow(problem: Problem, theta: Array, found: Derivatives, size: int) -> tu
     few = problem._replace(
         objective=problem.objective._replace(terms=chosen, fixed=theta.at[terms].set(0)),
         ridge=problem.ridge[terms],
-        lasso=problem.lasso[terms],  # pyright: ignore
+        lasso=problem.lasso[terms],
         free=problem.free[terms],
         neutral=problem.neutral[terms],
     )

@@ -34,10 +34,8 @@ def tally(column: Column, live: np.ndarray | None, where: str) -> Tally:
     distinct, codes = column.levels
     rows = np.arange(len(codes)) if live is None else np.flatnonzero(live)
     codes = codes if live is None else codes[rows]
-    counts, first = (
-        np.bincount(codes + 1, minlength=len(distinct) + 1),
-        np.zeros(len(distinct) + 1, int),
-    )
+    counts = np.bincount(codes + 1, minlength=len(distinct) + 1)
+    first = np.zeros(len(distinct) + 1, int)
     first[codes[::-1]] = rows[::-1]  # of repeated indices the last is written
     return {
         _plain(level): Seen(int(count), f"{row}{where}")
@@ -106,9 +104,8 @@ def encode(
     distinct, codes = column.levels
     position = {level: padding for level in known.levels[:1]}
     position |= {level: offset + index for index, level in enumerate(known.indicated)}
-    index = np.array([*(position.get(_plain(level), -1) for level in distinct), -1], np.int32)[
-        codes
-    ]
+    of_code = [position.get(_plain(level), -1) for level in distinct]
+    index = np.array([*of_code, -1], np.int32)[codes]
     if index.min(initial=0) >= 0:
         return index
     faults = np.flatnonzero((index < 0) if live is None else (index < 0) & live)

@@ -3,90 +3,29 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, tracing
+from jaxreg.arrays import tracing
 from jaxreg.inputs import encoding, precision, survey
+from jaxreg.inputs.data import NO_WEIGHT, Data, Origin
 from jaxreg.inputs.raw import Raw, parse
 from jaxreg.inputs.stream import Reader, Stream
 from jaxreg.inputs.survey import Request
-from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR
-from jaxreg.model.model import Model
 from jaxreg.model.schema import Schema
 from jaxreg.rows import packing, processes
 from jaxreg.rows.chunk import Piece
 from jaxreg.rows.design import FEWEST_SPARSE_COLUMNS
-from jaxreg.rows.fold import Chunked, Rows
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.shards import ShardRows, Shards
 from jaxreg.rows.stream import StreamRows
-from jaxreg.rows.views import Centred, Densified
+from jaxreg.rows.views import Densified
 from jaxreg.rows.workers import Workers
 
 T = TypeVar("T")
-
-NO_WEIGHT = "sample_weight is zero for every row; give some row a positive weight"
-
-
-class Origin(NamedTuple):
-    """What is subtracted from X and y on the host before they are narrowed to float32."""
-
-    X: np.ndarray | None = None  # in two parts
-    y: np.ndarray | None = None
-
-    def apply(self, piece: Piece, dtype: np.dtype) -> Piece:
-        def less(values: Any, origin: np.ndarray) -> Any:
-            if isinstance(values, jax.Array):
-                return values - origin.astype(dtype)
-            return Centred(values, origin, dtype)
-
-        if self.X is not None:
-            piece = piece._replace(X=less(piece.X, self.X.sum(axis=0, dtype=np.float64)))
-        return piece if self.y is None else piece._replace(y=less(piece.y, self.y))
-
-
-class Data(NamedTuple):
-    rows: Rows
-    schema: Schema
-    origin: Origin
-    storage_epsilon: float
-    target_name: str | None
-
-    def place(self, model: Model) -> tuple[Features, Array]:
-        """The model's features and parameters for these rows, in their dtype."""
-        features, theta = model.features, model.theta
-        distance = precision.distance(self.origin.X, model.origin)
-        features = features if distance is None else features.moved(distance)
-        if self.origin.y is not None:
-            theta = theta - np.eye(theta.shape[-2])[:, -1:] * self.origin.y
-        return jax.tree.map(lambda leaf: leaf.astype(self.rows.dtype), (features, theta))
-
-    def raise_fault(self, part: str | None = None) -> NoReturn:
-        """Call when a sum over the rows, or over this `part` of them, was invalid."""
-        assert isinstance(self.rows, Chunked)
-        loss = self.schema.loss and self.schema.resolved_loss()
-        weighed = False
-
-        def pieces() -> Iterator[tuple[str, Piece]]:
-            nonlocal weighed
-            for where, piece in self.rows.pieces():  # pyright: ignore[reportAttributeAccessIssue]
-                weighed = weighed or piece.weight is None or np.asarray(piece.weight).any()
-                yield where, piece
-
-        encoding.raise_fault(pieces(), self.schema, loss or None, self.target_name)
-        if not any(processes.share(weighed) if self.rows.collective else [weighed]):
-            raise ValueError(NO_WEIGHT)
-        if part:
-            raise ValueError(
-                f"{part} has no row of positive sample_weight; split the rows otherwise"
-            )
-        raise ValueError(
-            f"X, y or sample_weight is too large to compute with in {self.rows.dtype}; rescale it"
-        )
 
 
 class Call:
@@ -101,15 +40,13 @@ class Call:
         else:
             self.dtype = precision.callers_dtype(X, y)
         self.workers = Workers(False if self.traced else progress)
-        self._home = (
-            X.sharding if isinstance(X, jax.Array) and not self.traced and X.committed else None
-        )
+        is_placed = isinstance(X, jax.Array) and not self.traced and X.committed
+        self._home = X.sharding if is_placed else None
         if isinstance(X, Stream):
             self.collective = not X.local and jax.process_count() > 1
         else:
-            self.collective = self._home is not None and not (
-                X.is_fully_addressable or X.is_fully_replicated
-            )
+            is_global = self._home is not None and not X.is_fully_addressable
+            self.collective = is_global and not X.is_fully_replicated
 
     def learn(self, X: Any, y: Any, weight: Any, asked: Request, *, centre: bool) -> Data:
         """Data to fit. `centre` says that the model is the same wherever the origin is."""
@@ -222,9 +159,8 @@ class Call:
         if self.traced:
             rows = packing.whole(piece, form)
         else:
-            rows = (ShardRows if isinstance(piece.X, Shards) else HostRows)(
-                piece, form, self.workers
-            )
+            source = ShardRows if isinstance(piece.X, Shards) else HostRows
+            rows = source(piece, form, self.workers)
         return Data(rows, schema, origin, rounding, name)
 
     def _traits(
@@ -232,9 +168,8 @@ class Call:
     ) -> tuple[packing.Format, Origin, float]:
         layout, is_matrix = schema.layout, packing.is_sparse(piece.X)
         spreads = piece.y is not None and piece.y.shape[1] != schema.outputs
-        sparse = (
-            layout.numbers if is_matrix and layout.degree == 1 else layout.indicators
-        ) >= FEWEST_SPARSE_COLUMNS
+        thin = layout.numbers if is_matrix and layout.degree == 1 else layout.indicators
+        sparse = thin >= FEWEST_SPARSE_COLUMNS
         form = packing.Format(self.dtype, layout.terms, schema.outputs * spreads, sparse, is_matrix)
         origin = Origin()
         if centre and self.dtype != precision.FLOAT64:
@@ -262,9 +197,5 @@ def enter(X: Any, y: Any = None, progress: bool | None = None) -> Iterator[Call]
 
 def _blank(schema: Schema, form: packing.Format) -> Piece:
     index = np.empty((0, len(schema.categories)), np.int32) if schema.layout.indicators else None
-    return Piece(
-        np.empty((0, schema.numbers)),
-        np.empty((0, 1 if form.classes else schema.outputs)),
-        None,
-        index,
-    )
+    y = np.empty((0, 1 if form.classes else schema.outputs))
+    return Piece(np.empty((0, schema.numbers)), y, None, index)

@@ -1,21 +1,14 @@
-"""Rows as numbers, under a schema; and, if a sum then fails, which entry was at fault."""
+"""Rows as numbers, under a schema."""
 
-from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from jaxreg.arrays import is_tracer
 from jaxreg.inputs import categories, labels
 from jaxreg.inputs.raw import Raw, numbers
 from jaxreg.inputs.tables import Frame
-from jaxreg.model.losses import Loss
 from jaxreg.model.schema import Schema
 from jaxreg.rows.chunk import Piece
-from jaxreg.rows.packing import is_sparse
 from jaxreg.rows.views import Columns
-
-ROWS_AT_A_TIME = 2**22  # divided by the width
 
 
 def encode(raw: Raw, schema: Schema) -> Piece:
@@ -65,79 +58,3 @@ def _targets(raw: Raw, schema: Schema) -> Any:
             f"y has {y.shape[1]} columns{raw.where.replace('of', 'in')}, but {outputs} are expected"
         )
     return y
-
-
-def raise_fault(
-    pieces: Iterable[tuple[str, Piece]], schema: Schema, loss: Loss | None, target_name: str | None
-) -> None:
-    """Find the entry that made a sum invalid. Good data never pays for this search."""
-    for where, (X, y, weight, *_) in pieces:
-        live = None
-        if weight is not None:
-            weight = np.asarray(weight, np.float64)
-            _check_finite("sample_weight", weight, None, where)
-            if (weight < 0).any():
-                row = np.argmax(weight < 0)
-                raise ValueError(
-                    f"sample_weight is negative ({weight[row, 0]:g}) in row {row}{where}; "
-                    "weights must be 0 or more"
-                )
-            live = weight[:, 0] > 0
-        _check_finite("X", X, live, where, schema.names or range(schema.numbers))
-        if (
-            y is None
-            or loss is None
-            or (schema.labels is not None and not labels.is_one_hot(y, loss))
-        ):
-            continue
-        y = np.asarray(y, np.float64)
-        _check_finite(
-            "y",
-            y,
-            live,
-            where,
-            range(y.shape[1]) if y.shape[1] > 1 else target_name and [target_name],
-        )
-        refused = ~loss.accepts(y).all(axis=1) & (True if live is None else live)
-        if refused.any():
-            row = np.argmax(refused)
-            found = f"{'negative: ' * bool(y[row].min() < 0)}{y[row].squeeze()}"
-            raise ValueError(
-                f'y must be {loss.requirement} for loss="{loss.name}", '
-                f"but row {row}{where} is {found}; correct or drop it"
-            )
-
-
-def _check_finite(
-    name: str, values: Any, live: np.ndarray | None, where: str, columns: Any = None
-) -> None:
-    (m, n), first, counts = values.shape, None, 0
-    step = m if is_sparse(values) else ROWS_AT_A_TIME // (n + 1) + 1
-    for start in range(0, m, max(step, 1)):
-        if is_sparse(values):
-            entries = values.tocoo()
-            bad = ~np.isfinite(entries.data)
-            rows, places, found = entries.row[bad], entries.col[bad], entries.data[bad]
-        else:
-            part = np.asarray(values[start : start + step], np.float64)
-            rows, places = np.nonzero(~np.isfinite(part))
-            rows, found = rows + start, part[rows, places]
-        counted = np.ones(len(rows), bool) if live is None else live[rows]
-        counts += np.bincount(places[counted], minlength=n)
-        if first is None and counted.any():
-            first = next(zip(rows[counted], places[counted], found[counted], strict=True))
-    if first is None:
-        return
-    row, place, value = first
-    count = np.asarray(counts)[place]
-    plural = "s" * bool(count > 1)
-    what = f"missing value{plural} (NaN)" if np.isnan(value) else f"infinite value{plural} (inf)"
-    column = (
-        ""
-        if columns is None
-        else " in column "
-        + (f'"{columns[place]}"' if isinstance(columns[place], str) else str(place))
-    )
-    raise ValueError(
-        f"{name} has {count} {what}{column}, first in row {row}{where}; drop or fill them"
-    )

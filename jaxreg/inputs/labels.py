@@ -28,12 +28,10 @@ def occurring(y: np.ndarray | Column, live: np.ndarray | None) -> np.ndarray:
     y = (compact if live is None else compact[live]).reshape(-1)
     # Sorting a million labels takes longer than the fit. A sample nearly always holds them all.
     found = np.unique(y[:: len(y) // 256 + 1])
-    if len(y) > 256:
-        found = (
-            np.union1d(found, y[_positions(y, found) < 0])
-            if len(found) <= FEW_CLASSES
-            else np.unique(y)
-        )
+    if len(found) > FEW_CLASSES:
+        found = np.unique(y)
+    elif len(y) >= 256:
+        found = np.union1d(found, y[_positions(y, found) < 0])
     return found[found == found]
 
 
@@ -91,9 +89,8 @@ def encode(
     compact = _compact(y)
     if isinstance(compact, tuple):
         position = {label: index for index, label in enumerate(labels.values)}
-        index = np.array(
-            [*(position.get(label, -1) for label in compact[0]), -1], _index_dtype(classes)
-        )[compact[1]]
+        of_code = [position.get(label, -1) for label in compact[0]]
+        index = np.array([*of_code, -1], _index_dtype(classes))[compact[1]]
     else:
         index = _positions(compact, classes)
     if strict and index.min(initial=0) < 0:
@@ -119,11 +116,8 @@ def encode(
 def _compact(y: np.ndarray | Column) -> np.ndarray | tuple[list[Any], np.ndarray]:
     """An array that NumPy can compare, or else the distinct objects and each entry's position."""
     if isinstance(y, Column):
-        return (
-            y.numbers("y")
-            if y.is_number and not y.series.null_count() and y.dtype.is_numeric()
-            else y.levels
-        )
+        is_plain = y.dtype.is_numeric() and not y.series.null_count()
+        return y.numbers("y") if is_plain else y.levels
     if y.dtype.kind == "c":
         raise ValueError("y holds complex numbers, which cannot be class labels")
     if y.dtype.kind not in "OT":

@@ -44,9 +44,8 @@ def origin(values: Any, weight: Any, dtype: np.dtype) -> np.ndarray | None:
     if len(rows) == 0:
         return np.zeros(values.shape[1])
     sample = np.sort(np.asarray(values[rows[:: len(rows) // ORIGIN_ROWS + 1]], FLOAT64), axis=0)
-    middle = np.take_along_axis(
-        sample, (~np.isnan(sample)).sum(axis=0, keepdims=True) // 2, axis=0
-    )[0]
+    position = (~np.isnan(sample)).sum(axis=0, keepdims=True) // 2
+    middle = np.take_along_axis(sample, position, axis=0)[0]
     return np.where(abs(middle) < np.finfo(FLOAT32).max, middle, 0)
 
 

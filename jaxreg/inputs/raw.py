@@ -75,16 +75,12 @@ def numbers(name: str, values: Any) -> Array:
         return values
     if kind == "c":
         raise ValueError(f"{name} holds complex numbers; pass their real and imaginary parts apart")
-    advice = (
-        "encode it as numbers"
-        if name != "y"
-        else 'for class labels use loss="log_loss" or "softmax"'
-    )
-    advice += ", or pass a table, whose text columns become indicators" * (name == "X")
+    advice = {
+        "X": "encode it as numbers, or pass a table, whose text columns become indicators",
+        "y": 'for class labels use loss="log_loss" or "softmax"',
+    }.get(name, "encode it as numbers")
     if kind != "O":
-        what = {"U": "text", "S": "text", "T": "text", "M": "dates"}.get(
-            kind, f"dtype {values.dtype}"
-        )
+        what = "text" if kind in "UST" else "dates" if kind == "M" else f"dtype {values.dtype}"
         raise ValueError(f"{name} holds {what}, not numbers; {advice}")
     for position, value in np.ndenumerate(values):
         if not (value is None or hasattr(value, "__float__")) or isinstance(value, str):

@@ -37,16 +37,15 @@ def request(
     classes: Any,
     alpha: Any,
 ) -> Request:
+    listed = [categorical] if isinstance(categorical, str) else categorical
     asked = Request(
         loss,
-        arguments.whole_number("degree", degree, 1),
-        arguments.flag("standardize", standardize),
-        arguments.flag("intercept", intercept),
-        (categorical,)
-        if isinstance(categorical, str)
-        else tuple(map(str, () if categorical is None else categorical)),
-        None if classes is None else labels.declared(classes),
-        not arguments.is_zero(alpha),
+        degree=arguments.whole_number("degree", degree, 1),
+        standardize=arguments.flag("standardize", standardize),
+        intercept=arguments.flag("intercept", intercept),
+        categorical=() if listed is None else tuple(map(str, listed)),
+        classes=None if classes is None else labels.declared(classes),
+        penalised=not arguments.is_zero(alpha),
     )
     if asked.classifier is None and classes is not None:
         raise ValueError(
@@ -84,11 +83,10 @@ def survey(raw: Raw, asked: Request, first: Survey | None = None) -> Survey:
 
     frame = raw.X
     listed = [frame.column(name, "categorical").name for name in asked.categorical]
-    chosen = (
-        list(first.levels)
-        if first
-        else [n for n, c in frame.columns.items() if n in listed or c.is_text]
-    )
+    if first:
+        chosen = list(first.levels)
+    else:
+        chosen = [name for name, c in frame.columns.items() if name in listed or c.is_text]
     names = tuple(name for name in frame.columns if name not in chosen)
     for column in (frame[name] for name in names):
         if not column.is_number and not first:

@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxreg.arrays import Array, is_tracer, namespace
 from jaxreg.inputs import precision
-from jaxreg.inputs.door import Call, Data
+from jaxreg.inputs.data import Data
+from jaxreg.inputs.door import Call
 from jaxreg.inputs.survey import Request
 from jaxreg.model.features import Features, Scaling
 from jaxreg.model.model import Model
@@ -68,9 +69,8 @@ def model(
     """`theta` and the arguments after it share their leading axes, if any."""
     xp, leading = namespace(theta, status), np.shape(status)
     if call.traced:  # a product, unlike `where`, makes the gradient NaN as well
-        theta = (
-            theta * xp.where(status == Status.OK, 1, xp.nan).astype(theta.dtype)[..., None, None]
-        )
+        failure = xp.where(status == Status.OK, 1, xp.nan).astype(theta.dtype)
+        theta = theta * failure[..., None, None]
     restored, theta = restore(call, data, features, theta)
     raw = restored.convert(theta) if raw is None else raw
     if data.schema.intercept and data.schema.resolved_loss().has_idle_level:
@@ -112,11 +112,9 @@ def start(data: Data, init: Model) -> tuple[Features, Array]:
             "give both the same columns in the same order, and the same degree"
         )
     features, theta = data.place(concrete(init))
-    return (
-        (features, theta)
-        if old.categories == new.categories
-        else _regrouped(features, theta, old, new)
-    )
+    if old.categories == new.categories:
+        return features, theta
+    return _regrouped(features, theta, old, new)
 
 
 def concrete(model: Model) -> Model:
@@ -150,12 +148,6 @@ def _regrouped(
         rows += [effect.get(level, zero) - reference for level in after.indicated]
         intercept = intercept + reference
     plain = Scaling.identity(len(rows), dtype)
-    outer = Scaling(
-        *(
-            xp.concatenate([kept[:split], added])
-            for kept, added in zip(features.outer, plain, strict=True)
-        )
-    )
-    return replace(features, outer=outer, layout=new.layout), xp.concatenate(
-        [theta[:split], xp.stack([*rows, intercept])]
-    )
+    outer = jax.tree.map(lambda a, b: xp.concatenate([a[:split], b]), features.outer, plain)
+    theta = xp.concatenate([theta[:split], xp.stack([*rows, intercept])])
+    return replace(features, outer=outer, layout=new.layout), theta

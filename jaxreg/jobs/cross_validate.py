@@ -15,7 +15,7 @@ from jaxreg.exact import leave_one_out, solve
 from jaxreg.exact.folds import Measured
 from jaxreg.exact.solution import Solution
 from jaxreg.inputs import arguments, door, survey
-from jaxreg.inputs.door import Data
+from jaxreg.inputs.data import Data
 from jaxreg.jobs import assemble, errors, fit
 from jaxreg.jobs import folds as splits
 from jaxreg.jobs.predict import Kind, block_outputs, finish
@@ -230,9 +230,8 @@ def _leave_one_out(rows: Chunked, moments: Moments, spec: Spec, penalty: Penalty
     losses[weight == 0] = np.nan
 
     def outputs(best: int, _: Kind) -> np.ndarray:
-        return rows.map(leave_one_out.outputs, smoother._replace(gains=smoother.gains[:, [best]]))[
-            :, :, 0
-        ]
+        at_best = smoother._replace(gains=smoother.gains[:, [best]])
+        return rows.map(leave_one_out.outputs, at_best)[:, :, 0]
 
     return Scores(losses, total / moments.weight, outputs)
 
@@ -241,15 +240,10 @@ def _predictions(call: door.Call, data: Data, scores: Scores, best: int) -> Arra
     schema = data.schema
     values = scores.outputs(best, "mean" if schema.labels is None else "probabilities")
     values = values if data.origin.y is None else values + data.origin.y
-    values = (
-        values
-        if schema.target_shape and not schema.resolved_loss().has_idle_level
-        else values[:, 0]
-    )
+    if not schema.target_shape or schema.resolved_loss().has_idle_level:
+        values = values[:, 0]
+    if call.on_host:
+        return values.astype(np.float64, copy=False)
     if isinstance(data.rows, ShardRows):
         return data.rows.piece.X.spread(values.astype(call.dtype))
-    return (
-        values.astype(np.float64, copy=False)
-        if call.on_host
-        else call.deliver(values.astype(call.dtype))
-    )
+    return call.deliver(values.astype(call.dtype))

@@ -13,7 +13,8 @@ from jaxreg.descent.sampling import SAMPLINGS
 from jaxreg.descent.solve import CONSTANT, DERIVED, FIRST_GIVEN, Numbers, Result, Settings
 from jaxreg.descent.task import Lanes
 from jaxreg.inputs import arguments
-from jaxreg.inputs.door import Call, Data
+from jaxreg.inputs.data import Data
+from jaxreg.inputs.door import Call
 from jaxreg.inputs.survey import Request
 from jaxreg.jobs import assemble, holdout
 from jaxreg.jobs.run import History, Run

@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxreg.arrays import Array, namespace
 from jaxreg.inputs import door
-from jaxreg.inputs.door import Call, Data
+from jaxreg.inputs.data import Data
+from jaxreg.inputs.door import Call
 from jaxreg.jobs import assemble
 from jaxreg.jobs.predict import block_outputs, check_model, explain, for_each_model
 from jaxreg.model import metrics

@@ -10,7 +10,8 @@ from jaxreg.arrays import Array, pick
 from jaxreg.exact import implicit, solve
 from jaxreg.exact.solution import Solution
 from jaxreg.inputs import arguments, door, survey
-from jaxreg.inputs.door import Call, Data
+from jaxreg.inputs.data import Data
+from jaxreg.inputs.door import Call
 from jaxreg.inputs.survey import Request
 from jaxreg.jobs import assemble, errors
 from jaxreg.model.losses import LossLike

@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg.arrays import Array
 from jaxreg.descent import sampling
 from jaxreg.inputs import arguments, labels, raw
-from jaxreg.inputs.door import Data
+from jaxreg.inputs.data import Data
 from jaxreg.rows import processes
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.fold import Chunked, local_count
@@ -113,9 +113,8 @@ def _shuffled(count: int, strata: np.ndarray, key: Array) -> np.ndarray:
         raise ValueError(
             f"folds={count} is more than the {usable} rows of positive weight; use fewer folds"
         )
-    order = np.random.default_rng(sampling.fold_in(key, sampling.FOR_SPLIT)).permutation(
-        len(strata)
-    )
+    generator = np.random.default_rng(sampling.fold_in(key, sampling.FOR_SPLIT))
+    order = generator.permutation(len(strata))
     order = order[np.argsort(-strata[order], kind="stable")] if strata.any() else order
     folds = np.empty(len(strata), np.int16 if count <= MOST_FOLDS else int)
     folds[order] = np.arange(len(strata)) % count

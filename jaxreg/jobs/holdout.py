@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxreg.arrays import Array, is_tracer
 from jaxreg.descent import sampling
-from jaxreg.inputs.door import Call, Data
+from jaxreg.inputs.data import Data
+from jaxreg.inputs.door import Call
 from jaxreg.inputs.stream import Stream
 from jaxreg.rows import packing, resident
 from jaxreg.rows.chunk import Chunk, Piece

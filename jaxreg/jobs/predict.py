@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxreg.arrays import Array, namespace, stack, tracing
 from jaxreg.inputs import door
-from jaxreg.inputs.door import Call, Data
+from jaxreg.inputs.data import Data
+from jaxreg.inputs.door import Call
 from jaxreg.jobs import assemble
 from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR, Loss, class_index, probabilities

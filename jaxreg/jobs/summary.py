@@ -10,7 +10,7 @@ from jaxreg.arrays import epsilon, tracing
 from jaxreg.exact import covariance, solve
 from jaxreg.exact.covariance import Curvature, Inverse
 from jaxreg.inputs import arguments, door, precision
-from jaxreg.inputs.door import Data
+from jaxreg.inputs.data import Data
 from jaxreg.jobs import assemble
 from jaxreg.jobs.predict import check_model, explain
 from jaxreg.model.display import Table, Tabular

@@ -53,9 +53,8 @@ def conclude(total: Sums) -> dict[str, Array]:
         present = details.members > 0
         recall = details.right / xp.where(present, details.members, 1)
         scores["accuracy"] = details.right.sum(axis=1).mean() / weight
-        scores["balanced_accuracy"] = (
-            recall.sum(axis=1) / present.sum(axis=1, dtype=recall.dtype)
-        ).mean()
+        classes = present.sum(axis=1, dtype=recall.dtype)
+        scores["balanced_accuracy"] = (recall.sum(axis=1) / classes).mean()
         return scores
     spread = details.distance_squared - details.distance**2 / weight
     # A constant target has no spread to explain: it scores 1 if fitted to rounding, else 0.

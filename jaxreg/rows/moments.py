@@ -35,6 +35,11 @@ class Spec(NamedTuple):
     outputs: int = 1
     tolerance: float = 1e-10  # of an iterative solver, in outputs
 
+    @property
+    def coupled_parameters(self) -> int:
+        """The side of one Hessian."""
+        return (self.layout.terms + 1) * (self.outputs if self.loss.coupled else 1)
+
 
 class Guess(NamedTuple):
     features: Features
@@ -106,9 +111,8 @@ def _guess_scaling(values: Array, sample: Block, centre: bool) -> Scaling:
         below = sample.weight[order].cumsum(axis=0)
         shift = values[order[(2 * below >= below[-1]).argmax(axis=0), columns], columns]
     else:  # sorting would cost more than a small traced fit, or a very wide one
-        shift = values[0] + (
-            sample.weight[:, None] / sample.weight.sum() * (values - values[0])
-        ).sum(axis=0)
+        share = sample.weight[:, None] / sample.weight.sum()
+        shift = values[0] + (share * (values - values[0])).sum(axis=0)
     reach = abs(values - shift).max(axis=0)
     return Scaling(shift, xp.where(reach > 0, reach, xp.where(shift == 0, 1, abs(shift))))
 
@@ -184,9 +188,8 @@ def conclude(total: Sums, guess: Guess, spec: Spec, products: Products = "full")
 def _spread(powers: tuple[Array, Array], about: Scaling, centre: bool) -> tuple[Array, Array]:
     xp = namespace(powers[0])
     mean = powers[0] if centre else xp.zeros_like(powers[0])
-    return about.shift + mean * about.scale, xp.sqrt(
-        xp.maximum(powers[1] - mean**2, 0)
-    ) * about.scale
+    deviation = xp.sqrt(xp.maximum(powers[1] - mean**2, 0))
+    return about.shift + mean * about.scale, deviation * about.scale
 
 
 def _magnitude(features: Features, shift: Array, deviation: Array, spec: Spec) -> Array:

@@ -63,11 +63,10 @@ def shareable(X: Any) -> Any:
 
 def rows_of(piece: Piece, rows: slice | np.ndarray) -> Piece:
     def cut(stored: Any) -> Any:
-        in_rows = isinstance(stored, np.ndarray) and stored.flags.c_contiguous
-        # `take` copies whole rows, at twice the speed of indexing.
-        return (
-            stored.take(rows, axis=0) if in_rows and not isinstance(rows, slice) else stored[rows]
-        )
+        is_array = isinstance(stored, np.ndarray) and stored.flags.c_contiguous
+        if is_array and not isinstance(rows, slice):
+            return stored.take(rows, axis=0)  # twice as fast as indexing
+        return stored[rows]
 
     return Piece(*(None if stored is None else cut(stored) for stored in piece))
 

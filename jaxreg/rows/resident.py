@@ -31,16 +31,13 @@ def fits(rows: Rows) -> bool:
     if isinstance(rows, Chunk | ShardRows):
         return True
     if not isinstance(rows, HostRows):
-        return not (rows.collective or rows.form.is_matrix) and (rows.count or 0) <= _buffer_rows(
-            rows
-        )
+        is_few = (rows.count or 0) <= _buffer_rows(rows)
+        return is_few and not (rows.collective or rows.form.is_matrix)
     X = rows.piece.X
     if rows.form.is_matrix:  # every row is padded to the longest
         return len(rows) * np.diff(X.indptr).max() <= max(8 * X.nnz, BUFFER_ENTRIES)
-    return (
-        not (_is_mapped(X) or isinstance(X, Densified))
-        or len(rows) * X.shape[1] <= MOST_MAPPED_ENTRIES
-    )
+    would_grow = _is_mapped(X) or isinstance(X, Densified)
+    return not would_grow or len(rows) * X.shape[1] <= MOST_MAPPED_ENTRIES
 
 
 def place(sources: tuple[Rows | None, ...]) -> tuple[Any, ...]:
@@ -80,13 +77,10 @@ def buffers(rows: Chunked, batch_size: int) -> Iterator[tuple[Resident, int]]:
     capacity = max(_buffer_rows(rows) // batch_size, 1) * batch_size
     while True:
         chunks = map(_plain, recut(rows.pieces(), rows.blank(), capacity, rows.form))
-        for chunk, count in (
-            _together(chunks) if rows.collective else ((c, c.count) for c in chunks)
-        ):
-            yield (
-                jax.device_put(chunk) if isinstance(chunk, Chunk) else chunk,
-                -(-count // batch_size),
-            )
+        counted = _together(chunks) if rows.collective else ((c, c.count) for c in chunks)
+        for chunk, count in counted:
+            batches = -(-count // batch_size)
+            yield jax.device_put(chunk) if isinstance(chunk, Chunk) else chunk, batches
             del chunk
 
 
@@ -116,9 +110,8 @@ def _chunks(rows: Chunked) -> list[Chunk]:
     step = -(-count // THREADS)
 
     def fill(start: int) -> None:
-        for window, values in zip(
-            copy, packing.rows_of(piece, slice(start, start + step)), strict=True
-        ):
+        part = packing.rows_of(piece, slice(start, start + step))
+        for window, values in zip(copy, part, strict=True):
             if window is not None:
                 packing.write(window, start, values)
 

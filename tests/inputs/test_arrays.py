@@ -123,3 +123,10 @@ def test_ignored_rows_may_lack_their_label():
         [0] * 5, [0, 1, 1, 1, np.nan], loss="log_loss", sample_weight=[1, 1, 1, 1, 0]
     )
     close(model.intercept, np.log(3))
+
+
+@pytest.mark.parametrize("m", [255, 256, 257])
+def test_a_class_with_one_row_is_found(m):
+    y = np.arange(m) == 1
+    model = jaxreg.fit(np.zeros(m), y, loss="log_loss")
+    close(model.intercept, -np.log(m - 1))

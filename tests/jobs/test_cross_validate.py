@@ -156,3 +156,11 @@ def test_tables_and_jax_arrays():
 def test_impossible_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         jaxreg.cross_validate(*problem("softmax"), **options)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-2, 1e-7])
+def test_the_loss_of_a_close_fit_does_not_cancel(noise):
+    X, y = problem(units=False)
+    y = X.sum(axis=1) + noise * y[::-1]
+    cv = jaxreg.cross_validate(X, y, alphas=0)
+    close(cv.loss, np.mean((cv.predictions - y) ** 2), rtol=1e-7, atol=0)
