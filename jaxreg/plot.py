@@ -37,7 +37,8 @@ def fit(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     several = schema.outputs > 1 and schema.loss != "softmax"
     if np.ndim(model.status) or several or (schema.labels and features not in (1, 2)):
         raise ValueError(
-            "plot.fit takes one model of one target, and for classes one or two numeric features"
+            "plot.fit takes one model of one target, and for classes at most two features, "
+            "all numeric"
         )
     ax, given = _axes(ax), data.y
     name = given.name if isinstance(given, Column) else "y"

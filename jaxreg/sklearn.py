@@ -23,11 +23,21 @@ class _Estimator(BaseEstimator):
         self.model_ = fit(X, y, sample_weight=sample_weight, progress=False, **options)
         return self
 
-    def _features(self, X: Any, y: Any = "no_validation") -> Any:
+    def _coefficients(self) -> np.ndarray:
+        """scikit-learn pairs these with the columns, so indicators take their column's place."""
+        schema, coef = self.model_.schema, self.model_.coef.T
+        if not schema.categories or schema.degree > 1 or not hasattr(self, "feature_names_in_"):
+            return coef
+        place = {name: j for j, name in enumerate(self.feature_names_in_)}  # pyright: ignore
+        owners = [*schema.variables, *(c.name for c in schema.categories for _ in c.indicated)]
+        return coef[..., np.argsort([place[name] for name in owners], kind="stable")]
+
+    def _features(self, X: Any, y: Any = "no_validation", fitting: bool = False) -> Any:
         """Tables pass as they are, since their text columns are features too."""
-        fitting = not isinstance(y, str)
         if not fitting:
             check_is_fitted(self)
+        elif isinstance(y, str):
+            raise ValueError(f"y={y!r} names a column; an estimator takes the values, apart from X")
         if not tables.is_table(X):  # jaxreg finds NaN itself, without a pass for it
             X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)  # pyright: ignore[reportArgumentType]
         validate_data(self, X, y, reset=fitting, skip_check_array=True)
@@ -69,8 +79,8 @@ class Regressor(RegressorMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.loss in ("log_loss", "softmax"):
             raise ValueError(f'loss="{self.loss}" predicts classes; use jaxreg.sklearn.Classifier')
-        self._fit(self._features(X, y), y, sample_weight)
-        self.coef_, self.intercept_ = self.model_.coef.T, self.model_.intercept[()]
+        self._fit(self._features(X, y, fitting=True), y, sample_weight)
+        self.coef_, self.intercept_ = self._coefficients(), self.model_.intercept[()]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -112,14 +122,14 @@ class Classifier(ClassifierMixin, _Estimator):
         self.categorical = categorical
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X = self._features(X, y)
+        X = self._features(X, y, fitting=True)
         tables.check_indexes(X, y=y)
         y = column_or_1d(y, warn=True)
         classes = labels.occurring(y, None)
         check_classification_targets(classes.repeat(3))  # it warns if most labels are distinct
         self._fit(X, y, sample_weight, loss="softmax" if len(classes) > 2 else "log_loss")
         self.classes_: Any = self.model_.classes
-        self.coef_ = np.atleast_2d(self.model_.coef.T)
+        self.coef_ = np.atleast_2d(self._coefficients())
         self.intercept_ = np.atleast_1d(self.model_.intercept)
         return self
 

@@ -35,3 +35,10 @@ def test_grid_search_on_a_table_and_joblib(tmp_path):
     joblib.dump(search, tmp_path / "search")
     assert search.best_params_ == {"degree": 2}
     close(joblib.load(tmp_path / "search").predict(table), y)
+
+
+def test_coefficients_follow_the_columns():
+    table = pd.DataFrame({"kind": list("abab"), "x": [0, 1, 3, 7]})
+    close(Regressor().fit(table, 5 * table.x + 2 * (table.kind == "b")).coef_, [2, 5])
+    with pytest.raises(ValueError, match="names a column"):
+        Regressor().fit(table, "x")

@@ -1,6 +1,7 @@
 """Columns that become indicators: which levels occur, and which only look like categories."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -85,14 +86,36 @@ def check(name: str, seen: Tally, declared: bool) -> None:
         for level in seen:
             if str(level).strip().lower() in MISSING_MARKS:
                 raise refuse("what look like missing values", level, "drop or fill them")
-            if isinstance(level, str) and level != level.strip() and level.strip() in seen:
-                raise refuse("levels that differ only in spaces", level, "strip the spaces")
+        if (stray := _misspelt(seen)) is not None:
+            problem = "levels that differ only in spaces, case or encoding"
+            raise refuse(problem, stray, "spell each level one way")
     if len(seen) >= 8 and len(seen) > 0.6 * rows:
         problem = f"a level for nearly every row ({len(seen):,} in {rows:,} rows)"
         raise refuse(problem, first, separator_advice(name) + "drop it if it is an identifier")
 
 
+def _misspelt(seen: Tally) -> str | None:
+    """A level that looks just like another, or is a rare variant of one. "a" and "A" may differ."""
+    by_look: dict[str, str] = {}
+    by_sound: dict[str, str] = {}
+    texts = (level for level in seen if isinstance(level, str))
+    for level in sorted(texts, key=lambda level: (-seen[level].rows, len(level))):
+        look = unicodedata.normalize("NFKC", level).strip()
+        usual = by_sound.setdefault(look.casefold().rstrip("."), level)
+        is_rare = len(look) > 2 and 10 * seen[level].rows <= seen[usual].rows
+        if is_rare or by_look.setdefault(look, level) != level:
+            return level
+    return None
+
+
 def category(name: str, seen: Tally, has_reference: bool) -> Category:
+    if not all(isinstance(level, str) for level in seen):
+        for level, (_, row) in seen.items():
+            if isinstance(level, str) and is_plain_number(level) and float(level) in seen:
+                raise ValueError(
+                    f'X has the level {level!r} in column "{name}" both as text, in row {row}, and '
+                    f"as a number, in row {seen[float(level)].first}; read the column as one type"
+                )
     levels = sorted(seen, key=lambda level: (isinstance(level, str), level))
     return Category(name, tuple(levels), has_reference)
 

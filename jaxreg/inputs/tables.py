@@ -33,11 +33,10 @@ class Column:
             return all(
                 hasattr(v, "__float__") and not isinstance(v, str) for v in self.levels.values
             )
-        return self.dtype.is_numeric() or self.dtype == nw.Boolean or self._is_half_precision
-
-    @property
-    def _is_half_precision(self) -> bool:
-        return getattr(self.series.to_native(), "dtype", None) == np.float16
+        if self.dtype == nw.Unknown:  # float16, a sparse column, or one of nothing but nulls
+            is_empty = self.series.null_count() == self.shape[0]
+            return is_empty or np.asarray(self.series.to_native()).dtype.kind in "biuf"
+        return self.dtype.is_numeric() or self.dtype == nw.Boolean
 
     @property
     def is_text(self) -> bool:
@@ -47,9 +46,17 @@ class Column:
     def levels(self) -> Levels:
         series = self.series
         if series.implementation.is_pandas_like():  # several times faster than through narwhals
-            codes, distinct = series.to_native().factorize()
+            try:
+                codes, distinct = series.to_native().factorize()
+            except TypeError as error:
+                raise self._unreadable() from error
             return Levels(distinct.tolist(), codes)
-        if self.dtype in (nw.Categorical, nw.Enum):
+        if self.dtype == nw.Object or self.dtype.is_nested():
+            raise self._unreadable()
+        if series.implementation.is_pyarrow() and self.dtype == nw.Categorical:
+            native = series.to_native()  # its dictionary need not hold text
+            series = nw.from_native(native.cast(native.type.value_type), series_only=True)
+        if series.dtype in (nw.Categorical, nw.Enum, nw.String):  # Arrow has several kinds of text
             series = series.cast(nw.String)
         distinct = [value for value in series.drop_nulls().unique().to_list() if value == value]
         if not distinct:
@@ -59,6 +66,12 @@ class Column:
         )
         return Levels(distinct, codes.fill_null(-1).to_numpy())
 
+    def _unreadable(self) -> ValueError:
+        return ValueError(
+            f'column "{self.name}" holds lists or other objects, from row 0; '
+            "give it one number or one piece of text in each row"
+        )
+
     def values(self) -> np.ndarray:
         """As Python objects, with None where one is missing."""
         return np.array([*self.levels.values, None], object)[self.levels.codes]
@@ -66,7 +79,10 @@ class Column:
     def numbers(self, argument: str, where: str = "") -> np.ndarray:
         """With NaN where one is missing. Shares the table's memory if it can."""
         if self.is_number and self.dtype != nw.Object:
-            values = self.series.to_numpy()
+            is_huge = self.dtype in (nw.Int128, nw.UInt128)
+            values = np.asarray(
+                (self.series.cast(nw.Float64) if is_huge else self.series).to_numpy()
+            )
             return (
                 values if values.dtype.kind in "biuf" else self.series.cast(nw.Float64).to_numpy()
             )
@@ -114,17 +130,20 @@ class Frame:
                 f'{wanted_by} needs column "{name}", but X has only {listed or "no columns"}; '
                 + (separator_advice(names[0]) if len(names) == 1 else "")
                 + "add or rename the column"
+                + ", or pass a single row as a table, not a series" * (len(names) == 1)
             )
         return self.columns[str(name)]
 
     def without(self, argument: Any, name: str) -> tuple["Frame", Any]:
         """If the argument names columns, take them out of the table and return them for it."""
+        if isinstance(argument, tuple) and str(argument) in self.columns:  # of a MultiIndex
+            argument = str(argument)
         several = isinstance(argument, list | tuple) and 0 < len(argument) <= len(self.columns)
         several = several and all(isinstance(item, str) for item in argument)
         # As many strings as there are rows may well be labels.
         if several and len(argument) == self.shape[0]:
             several = set(argument) <= set(self.columns)
-        if not several and not isinstance(argument, str | int):
+        if not several and not isinstance(argument, str | int | np.integer):
             return self, argument
         keys: Any = argument if several else [argument]
         taken = {str(key): self.column(key, name) for key in keys}
@@ -136,6 +155,8 @@ class Frame:
 def as_frame(X: Any) -> Frame | None:
     if not is_table(X):
         return None
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
     if not hasattr(type(X), "columns") and (column := as_column(X)) is not None:
         return Frame({column.name: column}, column.shape[0])
     names = [str(name) for name in _names(X)]
@@ -147,6 +168,8 @@ def as_frame(X: Any) -> Frame | None:
         return Frame({name: FloatColumn(name, v, X, j) for j, (name, v) in values}, len(X))
     frame = nw.from_native(X, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
+        if names:  # as an array, its columns would be matched by position
+            raise ValueError(f"X is a {type(X).__name__}; pass a pandas, Polars or Arrow table")
         return None
     columns = zip(names, frame.iter_columns(), strict=True)
     return Frame({name: Column(name, series) for name, series in columns}, len(frame))
@@ -169,13 +192,15 @@ def check_indexes(X: Any, **others: Any) -> None:
         return
     for name, other in others.items():
         if isinstance(other, kinds) and len(other) == len(X) and not X.index.equals(other.index):
-            row = next(
-                i for i, (a, b) in enumerate(zip(X.index, other.index, strict=True)) if a != b
-            )
-            raise ValueError(
-                f"the indexes of X and {name} differ, first in row {row}; align them with "
-                f"{name}.loc[X.index], or pass {name}.to_numpy() to match rows by position"
-            )
+            # Equal labels may be stored in different dtypes, which their codes do not show.
+            both = X.index.astype(object).append(other.index.astype(object))
+            ours, theirs = both.factorize()[0].reshape(2, -1)
+            if (differ := ours != theirs).any():
+                raise ValueError(
+                    f"the indexes of X and {name} differ, first in row {differ.argmax()}; align "
+                    f"them with {name}.loc[X.index], or pass {name}.to_numpy() to match rows by "
+                    "position"
+                )
 
 
 def is_plain_number(value: Any) -> bool:

@@ -22,8 +22,7 @@ def design_matrix(X: Any, degree: int = 1) -> Array:
     """
     degree = arguments.whole_number("degree", degree, 1)
     with door.enter(X) as call:
-        matrix = raw.dense_matrix(X)
-        (m, n), xp = matrix.shape, namespace(matrix)
+        m, n = raw.parse(X, None, None).X.shape
         arguments.check_size(n, degree, 0, 1)
         if m * polynomial.count(n, degree) > MOST_ENTRIES:
             raise ValueError(
@@ -31,7 +30,8 @@ def design_matrix(X: Any, degree: int = 1) -> Array:
                 f"terms, too large for the limit of {MOST_ENTRIES:,} entries; "
                 f"fit(X, y, degree={degree}) never holds it"
             )
-        matrix = matrix.astype(np.float64 if call.on_host else call.dtype)
+        matrix = raw.dense_matrix(X).astype(np.float64 if call.on_host else call.dtype)
+        xp = namespace(matrix)
         return xp.concatenate(
             [xp.ones((m, 1), matrix.dtype), polynomial.expand(matrix, degree)], axis=1
         )

@@ -17,6 +17,7 @@ from jaxreg.rows.host import HostRows
 from jaxreg.rows.shards import ShardRows
 
 MOST_FOLDS = 5000
+MOST_INDICES = 2**27  # in the pairs of a splitter, if they are over a hundred
 
 
 class Complements(Sequence[np.ndarray]):
@@ -44,7 +45,12 @@ class Folds(NamedTuple):
 
 
 def is_leave_one_out(folds: Any) -> bool:
-    return isinstance(folds, str) and arguments.choice("folds", folds, ("loo",)) == "loo"
+    if isinstance(folds, str) and folds != "loo":
+        raise ValueError(
+            f'folds must be a count, the fold of each row, (train, test) pairs or "loo", '
+            f"not {folds!r}"
+        )
+    return isinstance(folds, str)
 
 
 def make(data: Data, folds: Any, key: Array) -> Folds:
@@ -59,7 +65,7 @@ def make(data: Data, folds: Any, key: Array) -> Folds:
                 "folds is a splitter; pass what it yields, as folds=splitter.split(X, y)"
             )
         folds = _shuffled(arguments.whole_number("folds", folds, 2), strata, key)
-    folds = folds if hasattr(folds, "__len__") else list(folds)
+    folds = folds if hasattr(folds, "__len__") else _read(folds, len(strata))
     if isinstance(folds, list | tuple) and folds and isinstance(folds[0], list | tuple):
         pairs = [_pair(pair, len(strata), index) for index, pair in enumerate(folds)]
         _check(data, strata, len(pairs), (np.bincount(strata[train] + 1) for train, _ in pairs))
@@ -76,6 +82,19 @@ def make(data: Data, folds: Any, key: Array) -> Folds:
         _check(data, strata, count, left)
     mine = fold_of_row if own is None else fold_of_row[own]
     return Folds(Complements(mine, count), [_local(test, own) for test in tests])
+
+
+def _read(folds: Iterable[Any], rows: int) -> list[Any]:
+    """Stops at the limit, since a splitter's pairs are each as long as the data."""
+    items, most = [], min(MOST_FOLDS, max(MOST_INDICES // rows, 100))
+    for item in folds:
+        items.append(item)
+        if isinstance(item, list | tuple) and len(items) > most:
+            raise ValueError(
+                f"folds has more (train, test) pairs than the limit of {most:,} for {rows:,} rows; "
+                'use fewer, or pass "loo" or the fold of each row'
+            )
+    return items
 
 
 def _strata(data: Data, rows: Chunked) -> np.ndarray:

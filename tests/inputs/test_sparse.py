@@ -70,3 +70,8 @@ def test_a_large_matrix_stays_sparse():
 def test_nan_is_named():
     with pytest.raises(ValueError, match="column 1, first in row 2"):
         jaxreg.fit(sparse.csr_array([[0, 1], [2, 0], [0, np.nan]]), [1, 2, 3])
+
+
+def test_a_design_matrix_is_refused_before_it_is_dense():
+    with pytest.raises(ValueError, match="limit"):
+        jaxreg.design_matrix(sparse.csr_array((10**6, 10**6)))

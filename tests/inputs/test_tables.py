@@ -134,3 +134,65 @@ def test_bikes(data_folder):
         np.sort(peer.bse),
         rtol=1e-6,
     )
+
+
+def test_a_record_batch_is_a_table():
+    model = jaxreg.fit(pa.record_batch({"a": [1, 2, 3, 5], "b": [0, 1, 0, 2]}), [1, 12, 3, 25])
+    close(jaxreg.predict(model, pa.record_batch({"b": [1], "a": [2]})), [12])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"x": pd.arrays.SparseArray([0.0, 1, 0, 3])}),
+        pd.DataFrame({"x": np.array([0, 1, 0, 3], ">f8")}),
+        pd.DataFrame({"x": np.array([0, 1, 0, 3], np.float16)}),
+        pd.DataFrame({"x": np.array([0, 1, 0, 3], np.longdouble)}),
+        pl.DataFrame({"x": [0, 1, 0, 3]}, schema={"x": pl.Int128}),
+    ],
+)
+def test_unusual_numbers(table):
+    close(jaxreg.fit(table, [1, 3, 1, 7]).coef, [2])
+
+
+@pytest.mark.parametrize(
+    ("levels", "column"),
+    [
+        ([0, 1, 0, 1], pa.array([0, 1, 0, 1]).dictionary_encode()),
+        (list("abab"), pa.array(list("abab"), pa.string_view())),
+        (list("abab"), pa.array(list("abab")).dictionary_encode()),
+    ],
+)
+def test_arrow_levels_match_those_of_pandas(levels, column):
+    model = jaxreg.fit(pd.DataFrame({"c": pd.Categorical(levels)}), [1, 5, 3, 7])
+    close(jaxreg.predict(model, pa.table({"c": column})), [2, 6, 2, 6])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (pd.DataFrame({"c": [[1], [2]] * 12}), "lists or other objects"),
+        (pl.DataFrame({"c": [object()] * 24}), "lists or other objects"),
+        (pl.DataFrame({"c": [None] * 24}), "24 missing values"),
+        (pa.table({"c": [None] * 24}), "24 missing values"),
+        (pd.DataFrame({"c": ["Male"] + ["male", "female"] * 11 + ["male"]}), "'Male' in row 0"),
+        (pd.DataFrame({"c": ["caf\u00e9", "cafe\u0301"] * 12}), "differ only in"),
+    ],
+)
+def test_odd_columns_are_named(table, cause):
+    with pytest.raises(ValueError, match=cause) as caught:
+        jaxreg.fit(table, np.arange(24))
+    assert 'column "c"' in str(caught.value)
+
+
+def test_a_level_whose_type_changes_between_chunks():
+    chunks = [(pd.DataFrame({"c": levels}), [0, 1]) for levels in ([1, 2], ["2", "A"])]
+    with pytest.raises(ValueError, match="as text, in row 0 of chunk 1"):
+        jaxreg.fit(jaxreg.stream(lambda: chunks), categorical=["c"])
+
+
+def test_indexes_are_compared_by_their_labels():
+    X, y = pd.DataFrame({"x": [0, 1, 2]}), pd.Series([1, 3, 5])
+    close(jaxreg.fit(X.set_axis(pd.Index([0, 1, 2], dtype="Int64")), y).coef, [2])
+    with pytest.raises(ValueError, match="differ, first in row 1"):
+        jaxreg.fit(X.set_axis(pd.Index([0, None, 2], dtype="Int64")), y)

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -164,3 +166,8 @@ def test_the_loss_of_a_close_fit_does_not_cancel(noise):
     y = X.sum(axis=1) + noise * y[::-1]
     cv = jaxreg.cross_validate(X, y, alphas=0)
     close(cv.loss, np.mean((cv.predictions - y) ** 2), rtol=1e-7, atol=0)
+
+
+def test_an_endless_splitter_is_refused():
+    with pytest.raises(ValueError, match="limit of 5,000"):
+        jaxreg.cross_validate([0, 1, 2], [0, 1, 2], folds=itertools.repeat(([0, 1], [2])))
