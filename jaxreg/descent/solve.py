@@ -13,7 +13,7 @@ from jaxreg.descent import defaults, driver, schedules
 from jaxreg.descent.driver import Buffered, Outcome
 from jaxreg.descent.task import Lanes, Quadratic, Task
 from jaxreg.model.features import Features, Layout
-from jaxreg.model.losses import SQUARED_ERROR
+from jaxreg.model.losses import POISSON, SQUARED_ERROR
 from jaxreg.model.status import Status
 from jaxreg.rows import resident, scales
 from jaxreg.rows.fold import Chunked, Rows, total_count
@@ -184,6 +184,8 @@ def _plan(
             calm = namespace(calm).minimum(calm, 1)
         if moments is not None:
             reach = (1 + calm) / 4 * rate * moments.curvature(task.objective.loss)
+            if task.objective.loss is POISSON:  # its curvature gathers in the rows of high count
+                reach /= 16
             work = epochs * count * (len(task.free) * len(moments.offset) + 64)
             epochs *= defaults.lengthening(moments, reach * epochs * per_epoch, work)
     steps = epochs * per_epoch

@@ -8,6 +8,19 @@ from jaxreg.rows.moments import Moments, Spec
 from jaxreg.rows.objective import Objective, derivatives
 from jaxreg.rows.scales import neutral, stiffness
 
+MOST_WIDENINGS = 3
+
+
+def widened(alphas: np.ndarray, loss: np.ndarray) -> np.ndarray | None:
+    """Three more decades at an end of the grid, if the loss is least there and still falling."""
+    best = int(loss.argmin())
+    if len(alphas) < 2 or best not in (0, len(alphas) - 1):
+        return None
+    if not loss[best] < (1 - 1e-4) * loss[best - 1 if best else 1]:
+        return None
+    steps = np.geomspace(1, 1000, 10)[1:]
+    return np.sort(np.append(alphas, alphas[best] * (steps if best else 1 / steps)))
+
 
 def grid(rows: Rows, moments: Moments, spec: Spec, l1_ratio: float) -> np.ndarray:
     squared, penalised = spec.loss is SQUARED_ERROR, moments.free & (moments.unit > 0)

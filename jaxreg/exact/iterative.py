@@ -10,6 +10,7 @@ from jaxreg.exact.search import Outcome, Problem, Suspicion
 from jaxreg.exact.solution import Solution
 from jaxreg.model.losses import CUSTOM, LOG_LOSS
 from jaxreg.model.status import Status
+from jaxreg.rows.chunk import Block
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.moments import Moments, Spec
 from jaxreg.rows.objective import Objective, mean_loss
@@ -28,7 +29,7 @@ def solve(
     xp, k = namespace(moments.weight, penalty.alpha), len(moments.offset)
 
     def follow(target: Array | None) -> tuple[Outcome, Array]:
-        problem = _problem(moments, spec, target)
+        problem = _problem(rows, moments, spec, target)
         problem = problem._replace(on_suspicion=Suspicion.GIVE_UP) if frame.hasty else problem
         first = _start(rows, problem, moments, frame, start, len(penalty.alpha) > 1)
 
@@ -47,7 +48,7 @@ def solve(
     return Solution(moments.features, theta, status, rank, escape)
 
 
-def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
+def _problem(rows: Rows, moments: Moments, spec: Spec, target: Array | None) -> Problem:
     """Without its penalty."""
     xp, loss = namespace(moments.weight, target), spec.loss
     mean, deviation = (_columns(values, target) for values in moments.target)
@@ -57,6 +58,8 @@ def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
     level = xp.zeros_like(mean) if loss.name == CUSTOM else loss.link(mean) * moments.free[-1]
     neutral = xp.concatenate([xp.zeros((len(free) - 1, len(mean)), mean.dtype), level[None]])
     scale = deviation.max() if loss.margin is None else xp.ones((), mean.dtype)
+    if loss.name == CUSTOM:  # it may ignore an outlier, so its tolerance must too
+        scale = xp.minimum(scale, 4 * _usual_distance(rows.sample(), target))
     scale = xp.where(scale > 0, scale, xp.where(mean.any(), abs(mean).max(), 1))
     return Problem(
         Objective(loss, moments.features, moments.weight, target=target),
@@ -68,6 +71,14 @@ def _problem(moments: Moments, spec: Spec, target: Array | None) -> Problem:
         neutral=neutral,
         tolerance=spec.tolerance,
     )
+
+
+def _usual_distance(sample: Block, target: Array | None) -> Array:
+    """The lower quartile of the distances between targets that differ; infinite if none do."""
+    xp, y = namespace(sample.y, target), _columns(sample.y, target)
+    distance = abs(y[:, None] - y).max(axis=2)
+    counts = sample.live[:, None] & sample.live & (distance > 0)
+    return xp.sort(xp.where(counts, distance, xp.inf).ravel())[counts.sum() // 4]
 
 
 def _start(

@@ -1,7 +1,8 @@
 """Minimise x·Hx/2 − c·x + Σ strength·|x|, the heart of the lasso and the elastic net.
 
 Coordinate descent finds which entries are zero. A linear solve on the others then gives their
-values exactly, where coordinate descent alone would creep.
+values exactly, where coordinate descent alone would creep. If a sign changes, the solve is repeated
+before the next sweep, which on correlated columns would only bring that entry back.
 """
 
 import jax
@@ -24,14 +25,17 @@ def minimize(matrix: Array, linear: Array, strength: Array, start: Array) -> tup
     def gradient(x: Array) -> Array:
         return dot(matrix, x) - linear
 
-    def sweep(x: Array) -> Array:
-        def update(j: Array, x: Array) -> Array:
+    def sweep(x: Array, wanted: Array) -> Array:
+        def update(step: Array, x: Array) -> Array:
+            j = step % size
             pull = linear[j] - (matrix[j] * x).sum() + diagonal[j] * x[j]
             return x.at[j].set(_shrink(pull, strength[j]) / diagonal[j])
 
-        return lax.fori_loop(0, size, update, x)
+        sweeps = min(1 + size**2 // 8192, 32)  # the dearer a solve, the more are worth sparing
+        return lax.fori_loop(0, sweeps * size * wanted, update, x)
 
-    def solve_with_signs(x: Array) -> Array:
+    def solve_with_signs(x: Array) -> tuple[Array, Array]:
+        """A better x, and whether it is the best with these signs."""
         active, slope = (x != 0) | (strength == 0), gradient(x)
         reduced = jnp.where(active & active[:, None], matrix, 0)
         reduced += jnp.diag(jnp.where(active, 2 * size * eps * diagonal, 1))  # if it is singular
@@ -48,16 +52,17 @@ def minimize(matrix: Array, linear: Array, strength: Array, start: Array) -> tup
             return (smooth + strength * (abs(to) - abs(x))).sum()
 
         best = jnp.where(rise(held) < rise(stopped), held, stopped)
-        return jnp.where(jnp.isfinite(best).all(), best, x)
+        finite = jnp.isfinite(best).all()
+        return jnp.where(finite, best, x), ~(crosses.any() & finite)
 
     def unfinished(x: Array) -> Array:
         rounding = 16 * eps * (abs(linear) + dot(abs(matrix), abs(x)))
         return (abs(violation(x, gradient(x), strength)) > rounding).any()
 
-    x, _ = lax.while_loop(
-        lambda state: unfinished(state[0]) & (state[1] < 200 + 4 * size),
-        lambda state: (solve_with_signs(sweep(state[0])), state[1] + 1),
-        (start, 0),
+    x, *_ = lax.while_loop(
+        lambda state: unfinished(state[0]) & (state[2] < 200 + 10 * size),
+        lambda state: (*solve_with_signs(sweep(*state[:2])), state[2] + 1),
+        (start, True, 0),
     )
     return x, ~unfinished(x)
 

@@ -70,7 +70,7 @@ def _advance(
     value = (found.value / problem.scale + (state.trial / problem.scale * pull).sum() / 2) / unit
     gradient = apply(by.T, jnp.where(problem.free, found.gradient + pull, 0)) / unit
     slopes = (state.step * (state.gradient + gradient)).sum() / 2
-    better = improves(value - state.value, slopes, norm(state.step))
+    better = improves(state.value, value, slopes, norm(state.step))
 
     position = state.position + state.step
     uphill, memory = _DIRECTION.update(gradient, state.memory, position)

@@ -186,7 +186,7 @@ def _advance(state: State, found: Derivatives, problem: Problem, quality: Array)
     )
     slopes = state.step * (old.gradient + trial.gradient) / 2
     slopes += strength * (abs(theta) - abs(old.theta))
-    better = improves(trial.value - old.value, slopes.sum(), length / problem.scale)
+    better = improves(old.value, trial.value, slopes.sum(), length / problem.scale)
     better &= jnp.isfinite(trial.gradient).all()
     point = select(better, trial, old)
     shrunk = jnp.fmin(jnp.fmin(length, state.radius), 16 * (problem.scale + norm(old.theta))) / 4
@@ -206,7 +206,11 @@ def _advance(state: State, found: Derivatives, problem: Problem, quality: Array)
     allowed = jnp.maximum(problem.tolerance, 8 * eps) * problem.scale + 8 * eps * norm(point.theta)
     gain = abs((step * residual).sum())
     stalled = (quality > 0) & started & (rate > 0.5)
-    stalled &= (size < eps**0.5 * problem.scale) | (gain < eps**1.25 * abs(point.value))
+    at_stake = abs(point.value)
+    if problem.objective.loss.name == CUSTOM:  # an outlier may add a vast constant to its value
+        reach = problem.scale + norm(point.theta)
+        at_stake = jnp.minimum(at_stake, reach * jnp.sqrt(point.loss.slope_squared))
+    stalled &= (size < eps**0.5 * problem.scale) | (gain < eps**1.25 * at_stake)
     done = better & (size < radius / 2) & ((size * jnp.minimum(3 * rate, 1) <= allowed) | stalled)
     if problem.objective.loss.name == CUSTOM:  # its minimum may be a whole region
         level = better & (norm(residual) <= 64 * eps * jnp.sqrt(point.loss.slope_squared)) & ~done

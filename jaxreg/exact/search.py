@@ -43,14 +43,16 @@ class Outcome(NamedTuple):
     escape: Array  # the direction in which the loss falls forever, if `SEPARATED`
 
 
-def improves(rise: Array, slopes: Array, size: Array) -> Array:
-    """Whether a step lowered the objective.
+def improves(old: Array, new: Array, slopes: Array, size: Array) -> Array:
+    """Whether a step lowered the objective from `old` to `new`.
 
     `slopes` is the rise by the trapezoid rule, which stays accurate for a short step (`size` is
     relative), when the two values no longer differ by more than their rounding.
     """
-    short = size < epsilon(rise) ** 0.2
-    return (rise < 0) | (short & (slopes <= 0) & jnp.isfinite(rise))
+    eps, rise = epsilon(new), new - old
+    unresolved = (abs(rise) <= 16 * eps * abs(new)) & jnp.isfinite(rise)
+    short = (size < eps**0.2) & jnp.isfinite(rise)
+    return (rise < 0) | ((short | unresolved) & (slopes <= 0))
 
 
 def check_separation(

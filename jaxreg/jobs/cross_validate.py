@@ -124,22 +124,23 @@ def cross_validate(
         measured = _measure(rows, split, spec, penalty)
         if not (moments := measured.whole).valid:
             data.raise_fault()
-        if alphas is None:
-            alphas = derived.grid(rows, moments, spec, float(ratio))
-            penalty = penalty._replace(alpha=alphas.astype(call.dtype))
-        if split is None:
-            scores = _leave_one_out(rows, moments, spec, penalty)
-        else:
+
+        def score(alphas: np.ndarray) -> Scores:
+            at = penalty._replace(alpha=alphas.astype(call.dtype))
+            if split is None:
+                return _leave_one_out(rows, moments, spec, at)
             fit.check_path_size(data, len(alphas) * len(split.tests))
-            scores = _refit(rows, split, measured, spec, penalty)
+            return _refit(rows, split, measured, spec, at)
+
+        if alphas is None:
+            alphas, scores = _search(score, derived.grid(rows, moments, spec, float(ratio)))
+        else:
+            scores = score(alphas)
 
         best = int(scores.loss.argmin())
-        solution = solve.solve(
-            rows,
-            spec,
-            penalty._replace(alpha=penalty.alpha[best : best + 1]),
-            moments=None if moments.gram is None else moments,
-        )
+        penalty = penalty._replace(alpha=alphas[[best]].astype(call.dtype))
+        known = None if moments.gram is None else moments
+        solution = solve.solve(rows, spec, penalty, moments=known)
         model = fit.report(call, data, solution, alphas[best])
         if len(alphas) > 1 and np.isinf(scores.loss[best]):
             raise errors.FitError(
@@ -152,6 +153,16 @@ def cross_validate(
         )
         predictions = _predictions(call, data, scores, best)
         return CrossValidation(alphas, mean_loss, fold_loss, alphas[best], model, predictions)
+
+
+def _search(score: Callable[[np.ndarray], Scores], alphas: np.ndarray) -> tuple[np.ndarray, Scores]:
+    """A derived grid, widened until it holds the best, and its scores."""
+    scores = score(alphas)
+    for _ in range(derived.MOST_WIDENINGS):
+        if (wider := derived.widened(alphas, scores.loss)) is None:
+            break
+        alphas, scores = wider, score(wider)
+    return alphas, scores
 
 
 def _measure(rows: Chunked, split: splits.Folds | None, spec: Spec, penalty: Penalty) -> Measured:

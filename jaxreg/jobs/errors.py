@@ -55,7 +55,8 @@ def exact_failure(model: Model, escape: Array | None) -> FitError:
     return FitError(
         f"{what} are separated, mainly by column {names}, "
         "so the loss keeps falling as the coefficients grow and "
-        "no best fit exists; use alpha > 0, such as alpha=0.001, or drop that column",
+        "no best fit exists; use alpha > 0, such as alpha=0.001, or check that column for a "
+        "leak of the target or an extreme outlier",
         status,
         model,
     )

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from sklearn.linear_model import LassoLars
 
 import jaxreg
 from tests.support import close, problem, reference_output
@@ -85,3 +86,12 @@ def test_lasso_with_duplicate_and_constant_columns():
     more = np.c_[X, X[:, :2], np.ones(len(X))]
     model = jaxreg.fit(more, y, alpha=0.05, l1_ratio=1)
     close(jaxreg.predict(model, more), reference_output("squared_error", X, y, 0.05, 1.0))
+
+
+@pytest.mark.parametrize(("m", "n", "factor"), [(300, 6, 1e4), (300, 6, 1e6), (40, 150, 100)])
+def test_lasso_where_one_row_makes_the_columns_alike(m, n, factor):
+    X, y = problem(m=m, n=n, units=False)
+    X[21] *= factor
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = jaxreg.fit(X, y, alpha=1e-4, l1_ratio=1)
+    close(jaxreg.predict(model, X), LassoLars(5e-5).fit(Z, y).predict(Z), atol=1e-6)

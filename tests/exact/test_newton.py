@@ -192,3 +192,13 @@ def test_published_default_table(data_folder):
     table = real_table(data_folder, "default")
     model = jaxreg.fit(table["balance"].to_numpy(), table["default"].to_numpy(), loss="log_loss")
     close([model.intercept, *model.coef], [-10.6513, 0.0055], atol=5e-5)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize("outlier", [1e5, 1e12])
+def test_huber_ignores_the_size_of_an_outlier(hold, outlier):
+    X, y = problem(units=False)
+    y[0] = outlier
+    model = jaxreg.fit(hold(X), y, loss=optax.huber_loss)
+    slope = np.clip(X @ np.asarray(model.coef) + float(model.intercept) - y, -1, 1)
+    close(slope @ X / len(y), 0, atol=1e-5)

@@ -171,3 +171,10 @@ def test_the_loss_of_a_close_fit_does_not_cancel(noise):
 def test_an_endless_splitter_is_refused():
     with pytest.raises(ValueError, match="limit of 5,000"):
         jaxreg.cross_validate([0, 1, 2], [0, 1, 2], folds=itertools.repeat(([0, 1], [2])))
+
+
+def test_the_grid_widens_to_hold_the_best():
+    X, y = problem(units=False)
+    X[0, 0] = 1e7
+    wide = jaxreg.cross_validate(X, y, alphas=np.geomspace(1e-9, 1e9, 55))
+    assert jaxreg.cross_validate(X, y).loss.min() < 1.02 * wide.loss.min()
