@@ -1,4 +1,7 @@
 import os
+import random
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import jax
@@ -11,13 +14,26 @@ from hypothesis import settings
 import jaxreg
 
 # Nearly all the time of the tests is compiling, which these flags cut to a third.
-QUICK = "--xla_backend_optimization_level=0"
+QUICK = "--xla_backend_optimization_level=0 --xla_gpu_autotune_level=0"
 QUICK += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", QUICK)
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU
 matplotlib.use("Agg")
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-case", action="store_true", help="run one case of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--one-case"):
+        cases = defaultdict(list)
+        for item in items:
+            cases[re.split(r"[\[(]", item.nodeid)[0]].append(item)
+        items[:] = [random.Random(test).choice(found) for test, found in cases.items()]
 
 
 @pytest.fixture(scope="session")
