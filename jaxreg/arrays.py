@@ -34,6 +34,12 @@ def tracing() -> bool:
     return get_opaque_trace_state() != _OUTSIDE
 
 
+def platform() -> str:
+    """That of the device which computes: "cpu", "gpu" or "tpu"."""
+    device = jax.config.jax_default_device  # a device, the name of a platform, or None
+    return getattr(device, "platform", device) or jax.default_backend()
+
+
 def launched_on_cpu() -> bool:
     """Whether this is traced for a CPU by `compiled`, and not within a user's transformation."""
     return _LAUNCHED_ON_CPU.value
@@ -61,7 +67,7 @@ def compiled(function: Callable[P, T], *, thorough: bool = False, **options: Any
 
     @functools.wraps(function)
     def launch(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _LAUNCHED_ON_CPU(jax.default_backend() == "cpu"):
+        with _LAUNCHED_ON_CPU(platform() == "cpu"):
             return function(*args, **kwargs)
 
     inner = jax.jit(function, **options)

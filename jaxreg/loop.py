@@ -18,6 +18,7 @@ from jaxreg.arrays import (
     Tree,
     launched_on_cpu,
     pick,
+    platform,
     select,
     stack,
     tracing,
@@ -84,7 +85,7 @@ def each(function: Callable[[Tree], Result], items: Tree) -> Result:
 
 def in_slices(function: Callable[..., Result], most: int) -> Callable[..., Result]:
     """`function`, which under `vmap` on a CPU takes at most `most` lanes at a time."""
-    if jax.default_backend() != "cpu":
+    if platform() != "cpu":
         return function
     call = jax.custom_batching.custom_vmap(lambda *args: function(*args))
     call.def_vmap(functools.partial(over_slices, function, most))

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from jaxreg import loop
-from jaxreg.arrays import Array, compiled, namespace, pick, select, tracing
+from jaxreg.arrays import Array, compiled, namespace, pick, platform, select, tracing
 from jaxreg.descent import steps, stopping
 from jaxreg.descent.stopping import Entry, Verdict
 from jaxreg.descent.task import Lanes, Task, Walker, training_loss
@@ -200,7 +200,7 @@ def _running(state: State) -> Array:
 def _in_pieces(lanes: Lanes, parameters: int, workers: int) -> list[Lanes]:
     """Pieces of one size, so of one program. The last repeats a lane if it must."""
     count = len(lanes.alpha)
-    most = max(PARAMETERS_PER_PIECE // parameters, 32) if jax.default_backend() == "cpu" else 4096
+    most = max(PARAMETERS_PER_PIECE // parameters, 32) if platform() == "cpu" else 4096
     most = max(min(most, 2**24 // parameters, 4096), 1)
     pieces = min(count, workers * -(-count // (workers * most)))
     size = -(-count // pieces)
@@ -212,5 +212,6 @@ def _steps_per_call(rows: Any, task: Task, parameters: int) -> int:
     """From the work and not the clock, since all the processes of a job must agree."""
     whole = len(task.free) if task.quadratic else int(task.count)
     rows_per_step = (task.batch_size or whole) + whole / int(task.eval_every)
-    overhead = 2**16 if isinstance(rows, Spread | Buffered) else 2**8
+    is_local = platform() == "cpu" and not isinstance(rows, Spread | Buffered)
+    overhead = 2**8 if is_local else 2**16
     return max(int(WORK_PER_CALL / (rows_per_step * (parameters + 64) + overhead)), 1)

@@ -16,7 +16,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.scipy.sparse.linalg import cg
 
 from jaxreg import loop
-from jaxreg.arrays import Array, Tree, dot, epsilon
+from jaxreg.arrays import Array, Tree, dot, epsilon, platform
 from jaxreg.exact import qr, solve, wide
 from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features
@@ -39,7 +39,7 @@ def solution(rows: Chunk, spec: Spec, penalty: Penalty, start: solve.Start | Non
         return solve.solve(rows, spec, penalty, start)._replace(escape=None)
 
     lanes = CACHED_ENTRIES // (rows.capacity * (spec.layout.terms + 1))
-    if lanes < 4 or spec.loss.name == CUSTOM or rows.devices > 1 or jax.default_backend() != "cpu":
+    if lanes < 4 or spec.loss.name == CUSTOM or rows.devices > 1 or platform() != "cpu":
         return plain(rows, penalty, start)
 
     def over_lanes(size: int, batched: list[Tree], *args: Tree) -> tuple[Solution, Solution]:

@@ -42,6 +42,7 @@ class Call:
         self.workers = Workers(False if self.traced else progress)
         is_placed = isinstance(X, jax.Array) and not self.traced and X.committed
         self._home = X.sharding if is_placed else None
+        self.device = min(X.sharding.addressable_devices, key=lambda d: d.id) if is_placed else None
         if isinstance(X, Stream):
             self.collective = not X.local and jax.process_count() > 1
         else:
@@ -188,6 +189,8 @@ def enter(X: Any, y: Any = None, progress: bool | None = None) -> Iterator[Call]
         scope.callback(call.workers.close)
         if call.on_host:
             scope.enter_context(jax.enable_x64(call.dtype == precision.FLOAT64))
+        if call.device is not None:
+            scope.enter_context(jax.default_device(call.device))
         if not call.traced and not jax.sharding.get_abstract_mesh().empty:
             scope.enter_context(jax.set_mesh(None))
         if call.collective:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, namespace
+from jaxreg.arrays import Array, namespace, platform
 from jaxreg.rows.views import Columns, Densified
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -15,7 +15,7 @@ ORIGIN_ROWS = 255
 
 def has_float64() -> bool:
     """Whether the default device computes in float64 at a useful speed."""
-    return jax.default_backend() in ("cpu", "gpu")
+    return platform() in ("cpu", "gpu")
 
 
 def callers_dtype(X: Any, y: Any = None) -> np.dtype:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from jaxreg.arrays import platform
 from jaxreg.rows.chunk import Block, Chunk, Piece
 from jaxreg.rows.fold import Chunked, Span
 from jaxreg.rows.packing import ALIGNMENT, Format, pack, rows_of, shareable, whole
@@ -25,8 +26,9 @@ class HostRows(Chunked):
         super().__init__(form, workers, count)
         self.piece, self.in_memory = piece, True
         self.capacity = form.chunk_rows(count)
-        self.parallel = count > self.capacity or count * (form.terms + 4) > WORTH_A_THREAD
-        self._on_cpu = jax.default_backend() == "cpu"
+        self._on_cpu = platform() == "cpu"
+        worth_threads = self._on_cpu and count * (form.terms + 4) > WORTH_A_THREAD
+        self.parallel = count > self.capacity or worth_threads
         most = KEPT_ON_CPU if self._on_cpu else KEPT_ON_ACCELERATOR
         self._keeps_all = getattr(piece.X, "nnz", count * piece.X.shape[1]) <= most
         self._kept: dict[tuple[int, int], Chunk] = {}
@@ -36,7 +38,10 @@ class HostRows(Chunked):
         return self.piece.X.shape[0]
 
     def spans(self) -> Iterator[Span]:
-        edges = _even(0, len(self), self.capacity) if self.parallel else [0, len(self)]
+        if self._on_cpu and self.parallel:
+            edges = _even(0, len(self), self.capacity)
+        else:
+            edges = [0, *range(self.capacity, len(self), self.capacity), len(self)]
         return self._between(self.piece, edges, self.capacity)
 
     def long_spans(self) -> Iterator[Span]:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import Array, platform
 from jaxreg.rows.chunk import Chunk, Piece
 from jaxreg.rows.views import Columns
 from jaxreg.rows.window import Window, Windows
 
 ALIGNMENT = 64  # bytes
+ENTRIES_PER_TRANSFER = 2**22
 MOST_WINDOWS = 64  # each column that is shared apart adds to the time of compiling
 
 
@@ -27,7 +28,7 @@ class Format(NamedTuple):
 
     def block_rows(self) -> int:
         """On a CPU a block should stay in the cache; an accelerator wants far more at once."""
-        if jax.default_backend() != "cpu":
+        if platform() != "cpu":
             return _power_of_two(2**25 // (self.terms + 1), 8, 2**16)
         if self.sparse:  # each block also costs a sweep over all the columns
             return 8192 if self.terms > 8192 else _power_of_two(2**23 // self.terms, 1024, 4096)
@@ -37,6 +38,9 @@ class Format(NamedTuple):
     def chunk_rows(self, count: float = math.inf) -> int:
         """There are few capacities, so a new number of rows seldom compiles."""
         block = self.block_rows()
+        if platform() != "cpu":  # spare capacity must be sent too
+            most = _power_of_two(ENTRIES_PER_TRANSFER // (self.terms + 1), 8, block)
+            return min(most, next((size for size in (2**8, 2**11, 2**14) if count <= size), most))
         if count <= 2 * block or self.sparse:
             return block * (2 if count <= 2 * block else 8)
         return block * min(max(2**19 // (block * (self.terms + 1)), 4), 128)
