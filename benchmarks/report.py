@@ -82,7 +82,7 @@ def chart(results):
     ax.set(
         xscale="log",
         xlabel="times faster than the fastest peer, warm",
-        xlim=(min(ratios) / 1.6, max(ratios) * 1.6),
+        xlim=(min(*ratios, 1) / 1.8, max(ratios) * 2.2),
     )
     ax.xaxis.set_major_formatter("{x:g}×")
     ax.margins(y=0.01)
