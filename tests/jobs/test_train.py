@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import chex
@@ -270,12 +271,15 @@ def test_new_numbers_compile_nothing():
     assert not np.allclose(coef(0.01, 0.1, keys[0]), coef(0.02, 0.2, keys[1]))
 
 
-def test_ctrl_c_stops_a_long_run():
+def test_ctrl_c_stops_a_long_run(request):
+    # A process that a script starts in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     X, y = problem(m=4000)
     jaxreg.train(X, y, batch_size=1, epochs=1)
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        jaxreg.train(X, y, batch_size=1, epochs=10**7)
+        jaxreg.train(X, y, batch_size=1, epochs=10**5)
 
 
 def test_progress(capsys):
