@@ -4,6 +4,7 @@ It runs in coordinates u, θ = scale·P·u, where P undoes the correlation of th
 that is known. That alone saves most of the iterations.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -15,10 +16,11 @@ from jaxreg.arrays import Array, Tree, compiled, dot, epsilon, select
 from jaxreg.exact.search import Outcome, Problem, check_separation, improves
 from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
-from jaxreg.rows.objective import Derivatives, derivatives
+from jaxreg.rows.objective import Derivatives, first_derivatives
 
 MOST_STEPS = 5000
-_DIRECTION = optax.scale_by_lbfgs(memory_size=20)
+MEMORY = 20  # steps
+SPARSE_MEMORY = 6  # a pass over a large sparse matrix costs less than recalling many steps
 
 
 class State(NamedTuple):
@@ -38,21 +40,23 @@ def minimize(
     """`preconditioner` is P: a matrix, or its diagonal."""
 
     def step(state: State) -> State:
-        found = rows.sum(derivatives, problem.objective, state.trial)
+        found = first_derivatives(rows, problem.objective, state.trial)
         state = _advance(state, found, problem, start, preconditioner, tolerance)
         suspect = (state.count % 16 == 0) | (state.status != RUNNING)
         outcome = Outcome(state.trial, state.status, state.trial)
         checked = check_separation(rows, problem, outcome, state.trial[None][:0], suspect)
         return state._replace(status=checked.status)
 
-    last = loop.repeat(step, _init(start, preconditioner), lambda state: state.status == RUNNING)
+    steps = SPARSE_MEMORY if rows.is_sparse and preconditioner.ndim == 1 else MEMORY
+    first = _init(start, preconditioner, steps=steps)
+    last = loop.repeat(step, first, lambda state: state.status == RUNNING)
     return Outcome(last.trial, last.status, last.trial)
 
 
-@compiled
-def _init(start: Array, preconditioner: Array) -> State:
+@functools.partial(compiled, static_argnames="steps")
+def _init(start: Array, preconditioner: Array, steps: int) -> State:
     zero = jnp.zeros((preconditioner.shape[-1], start.shape[1]), start.dtype)
-    memory = _DIRECTION.init(zero)
+    memory = optax.scale_by_lbfgs(steps).init(zero)
     memory = memory._replace(weights_memory=memory.weights_memory.astype(zero.dtype))  # pyright: ignore
     infinity = jnp.full((), jnp.inf, start.dtype)
     return State(zero, infinity, zero, zero, memory, start, np.int32(0), np.int32(RUNNING))
@@ -73,7 +77,8 @@ def _advance(
     better = improves(state.value, value, slopes, norm(state.step))
 
     position = state.position + state.step
-    uphill, memory = _DIRECTION.update(gradient, state.memory, position)
+    direction = optax.scale_by_lbfgs(len(state.memory.weights_memory))
+    uphill, memory = direction.update(gradient, state.memory, position)
     uphill = jnp.where((uphill * gradient).sum() > 0, uphill, gradient)  # pyright: ignore
     moved = State(position, value, gradient, -uphill, memory, *state[-3:])
     state = select(better, moved, state._replace(step=state.step / 3))

@@ -74,19 +74,22 @@ def residual_products(block: Block, features: Features, offset: Array, thetas: A
     return jax.vmap(of)(thetas)
 
 
+def probes(size: int, dtype: np.dtype) -> np.ndarray:
+    """A few random right-hand sides, which measure ‖H⁻¹‖ at almost no cost."""
+    return np.random.default_rng(0).standard_normal((size, PROBES)).astype(dtype)
+
+
 @compiled
 def _solve(
     gram: Array, ridges: Array, free: Array, noise: Array, right: Array
 ) -> tuple[Array, Array]:
     size = len(gram)
-    # A few random right-hand sides measure ‖H⁻¹‖ at almost no cost.
-    probes = np.random.default_rng(0).standard_normal((size, PROBES)).astype(gram.dtype)
 
     def one(problem: tuple[Array, Array]) -> tuple[Array, Array]:
         ridge, right = problem
         scale = jnp.where(free, lax.rsqrt(jnp.diagonal(gram) + ridge / 2), 0)[:, None]
         matrix = jnp.where(jnp.eye(size, dtype=bool), 1, scale * gram * scale.T)
-        solved = linalg.solve(matrix, jnp.concatenate([scale * right, probes], axis=1))
+        solved = linalg.solve(matrix, jnp.hstack([scale * right, probes(size, gram.dtype)]))
         condition = jnp.sqrt((solved[:, -PROBES:] ** 2).sum() / PROBES)
         above_noise = 100 * condition * jnp.max(noise * scale[:, 0]) ** 2 < 1
         return scale * solved[:, :-PROBES], jnp.where(above_noise, condition, jnp.inf)

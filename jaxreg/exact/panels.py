@@ -1,124 +1,119 @@
-"""A wide array, turned into a square one a panel of columns at a time.
+"""AAᵀ and products with A, for a wide array on the host, without ever holding A.
 
-With AAᵀ = U·S²·Uᵀ, the m columns of U·S give the same fits as the n of A, for any loss and any
-ridge. A panel holds whole columns, so it is standardised and multiplied while it is in the cache,
-and A is never held.
+A is X in the penalty's units, less an origin near its mean. A panel holds whole columns, so it is
+standardised and multiplied in one visit. This is NumPy's work: BLAS forms a symmetric product in
+half the steps that XLA takes, and a sparse panel stays sparse.
 """
 
-import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
 
-import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, compiled, dot, epsilon
+from jaxreg.arrays import Array
 from jaxreg.exact import wide
-from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features, Layout, Scaling
-from jaxreg.rows import packing
-from jaxreg.rows.chunk import Chunk
-from jaxreg.rows.fold import Rows
-from jaxreg.rows.host import HostRows
-from jaxreg.rows.moments import Spec, measure
-from jaxreg.rows.views import Densified
+from jaxreg.rows.moments import Guess, Moments, Spec, Sums, conclude
+from jaxreg.rows.packing import is_sparse
 
-PANEL_ENTRIES = 2**18
-MOST_ROWS = 8192
-MOST_SPARSE_ROWS = 1024  # with more, iterating on the sparse matrix is quicker
+PANEL_ENTRIES = 2**20
+DENSEST = 0.08  # of a column that is quicker to multiply as a sparse one
+
+Index: TypeAlias = np.ndarray | slice
+Group: TypeAlias = tuple[Index, bool]  # a panel's columns, and whether it stays sparse
 
 
-class Panel(NamedTuple):
-    """A is (X − shift)·factor."""
+class Panels(NamedTuple):
+    """A = (X − origin)·factor, on the `live` rows."""
 
-    shift: Array
-    scale: Array
-    factor: Array
+    X: Any
+    live: Index
+    groups: list[Group]
+    origin: np.ndarray
+    factor: np.ndarray
+    scaling: Scaling  # the mean and the deviation
+    kernel: np.ndarray  # AAᵀ
+    noise: Array  # the largest rounding of an entry of A
 
-
-def solve(
-    rows: Rows, spec: Spec, solve_square: Callable[[Rows, Spec], Solution]
-) -> Solution | None:
-    """None if the rows are not a plain array, or are too close to dependent."""
-    if not isinstance(rows, HostRows) or spec.layout.degree > 1 or spec.layout.indicators:
-        return None
-    X, (m, n) = _by_columns(rows.piece.X), rows.piece.X.shape
-    if X is None or m > (MOST_SPARSE_ROWS if packing.is_sparse(X) else MOST_ROWS):
-        return None
-    form = rows.form._replace(terms=m, sparse=False, is_matrix=False)
-    width = min(max(PANEL_ENTRIES >> m.bit_length(), 256), 1 << (n - 1).bit_length())
-    starts, narrow = range(0, n, width), spec._replace(layout=Layout(width))
-
-    def on_panels(program: Callable[..., Array], *per_panel: list[Array]) -> Iterator[Array]:
-        def work(start: int, *args: Array) -> Array:
-            columns = _dense(X[:, start : start + width])
-            panel = packing.empty_window(m, width, rows.dtype, False).matrix()
-            panel[:, : columns.shape[1]], panel[:, columns.shape[1] :] = columns, 0
-            return program(packing.whole(rows.piece._replace(X=panel), form).as_one_block(), *args)
-
-        tasks = (functools.partial(work, *args) for args in zip(starts, *per_panel, strict=True))
-        return rows.workers.run(tasks, len(starts) > 2)
-
-    panels, kernel, noise = [], 0, 0
-    for panel, part, rounding in on_panels(functools.partial(_measure, spec=narrow)):
-        panels.append(panel)
-        kernel, noise = kernel + part, np.maximum(noise, rounding)
-    root = np.sqrt(rows.weights() / rows.weights().sum()).astype(rows.dtype)
-    if not np.isfinite(noise + np.trace(kernel) + root.sum()):
-        return None
-    values, vectors, real = wide.eigen(kernel, root, spec.intercept)
-    if not real.any() or values[real].min() < epsilon(values) ** 0.35 * values[-1] + 1000 * noise:
-        return None
-
-    lengths = np.sqrt(np.where(real, values, 1))
-    square = vectors * (real * lengths) / np.where(root > 0, root, np.inf)[:, None]
-    found = solve_square(
-        HostRows(rows.piece._replace(X=square), form, rows.workers),
-        spec._replace(layout=Layout(m), standardize=False, storage_epsilon=epsilon(square)),
-    )
-    if found.status.any():
-        return None
-    theta = found.features.convert(found.theta)
-    mixture = (root[:, None] * vectors * (real / lengths)) @ theta[:, :-1]
-    mean = (root**2 * spec.intercept)[None]
-    combine = functools.partial(_combine, np.concatenate([mixture.mT.reshape(-1, m), mean]))
-    product = np.concatenate([*on_panels(combine, panels)], axis=1)[:, :n]
-    shift, scale, factor = (np.concatenate(parts)[:n] for parts in zip(*panels, strict=True))
-    coef, drift = product[:-1].reshape(len(theta), -1, n).mT, product[-1:]
-    theta = np.concatenate([coef * (factor * scale)[:, None], theta[:, -1:] - drift @ coef], axis=1)
-    rank = np.full(len(theta), real.sum())
-    return Solution(Features(None, Scaling(shift, scale), spec.layout), theta, found.status, rank)
+    def combine(self, mixtures: np.ndarray) -> np.ndarray:
+        """`mixtures @ A`"""
+        product = np.empty((len(mixtures), len(self.origin)), mixtures.dtype)
+        for columns, panel in _panels(self.X, self.live, self.groups, mixtures.dtype):
+            origin = self.origin[columns]
+            if Scaling(origin, self.scaling.scale[columns]).is_near_zero:
+                product[:, columns] = mixtures @ panel - np.outer(mixtures.sum(axis=1), origin)
+            else:
+                product[:, columns] = mixtures @ (panel - origin)
+        return product * self.factor
 
 
-def _by_columns(X: Any) -> Any:
-    """X in a form that can be cut by columns, if it has one."""
-    X = X.matrix if isinstance(X, Densified) else X
-    return X.tocsc() if packing.is_sparse(X) else X if isinstance(X, np.ndarray) else None
+def measure(X: Any, weight: np.ndarray, spec: Spec) -> Panels | None:
+    """None for data that is not finite, or whose squares are not. The weights sum to 1."""
+    live = slice(None) if weight.all() else np.flatnonzero(weight)
+    X, weight, dtype = X.tocsc() if is_sparse(X) else X, weight[live], weight.dtype
+    groups = _groups(X, live, weight)
+    origin, factor, shift, scale = np.zeros((4, X.shape[1]), dtype)
+    kernel, noise = np.zeros((len(weight), len(weight)), dtype), 0
+    for columns, panel in _panels(X, live, groups, dtype):
+        if not is_sparse(panel):
+            origin[columns] = weight @ panel * spec.intercept
+            panel = panel - origin[columns]
+        powers = weight @ panel, _mean_squares(panel, weight)
+        moments = _conclude(powers, origin[columns], spec)
+        underflown = panel[:, np.flatnonzero(powers[1] < np.finfo(dtype).tiny ** 0.8)]
+        if not moments.valid or abs(underflown).sum():
+            return None
+        shift[columns], scale[columns] = moments.features.outer
+        to_terms = wide.to_terms(moments)
+        factor[columns] = to_terms[:-1] / scale[columns]
+        kernel += _kernel(panel, factor[columns])
+        noise = max(noise, (moments.noise * to_terms).max())
+    return Panels(X, live, groups, origin, factor, Scaling(shift, scale), kernel, noise)
 
 
-def _dense(columns: Any) -> np.ndarray:
-    return np.asarray(Densified(columns.T)).T if packing.is_sparse(columns) else columns
+def _groups(X: Any, live: Index, weight: np.ndarray) -> list[Group]:
+    width = max(PANEL_ENTRIES // X.shape[0], 512)
+    if not is_sparse(X):
+        return [(slice(start, start + width), False) for start in range(0, X.shape[1], width)]
+    # A column that is mostly gaps has a small mean, and so loses nothing by not being centred.
+    stored = type(X)((np.ones(X.nnz, weight.dtype), X.indices, X.indptr), X.shape)
+    covered = weight @ (stored if isinstance(live, slice) else stored[live])
+    is_full = (np.diff(X.indptr) > DENSEST * X.shape[0]) | (covered > 0.5)
+    full = np.flatnonzero(is_full)
+    dense: list[Group] = [
+        (full[start : start + width], False) for start in range(0, len(full), width)
+    ]
+    return dense if is_full.all() else [*dense, (np.flatnonzero(~is_full), True)]
 
 
-@functools.partial(compiled, static_argnames="spec")
-def _measure(chunk: Chunk, spec: Spec) -> tuple[Panel, Array, Array]:
-    """The panel, its part of AAᵀ, and the square of its largest rounding: NaN for bad data."""
-    moments = measure(chunk, spec, "none")
-    (shift, scale), to_terms = moments.features.outer, wide.to_terms(moments)
-    panel = Panel(shift, scale, to_terms[:-1] / scale)
-    A = _columns(chunk, panel) * jnp.sqrt(chunk.block(0).weight / moments.weight)[:, None]
-    return (
-        panel,
-        dot(A, A.T),
-        jnp.where(moments.valid, (moments.noise * to_terms).max() ** 2, jnp.nan),
-    )
+def _panels(
+    X: Any, live: Index, groups: list[Group], dtype: np.dtype
+) -> Iterator[tuple[Index, Any]]:
+    for columns, stays_sparse in groups:
+        panel = X[:, columns] if isinstance(live, slice) else X[:, columns][live]
+        panel = panel.astype(dtype, copy=False)
+        yield columns, panel.toarray() if is_sparse(panel) and not stays_sparse else panel
 
 
-@compiled
-def _combine(mixtures: Array, chunk: Chunk, panel: Panel) -> Array:
-    return dot(mixtures, _columns(chunk, panel))
+def _mean_squares(panel: Any, weight: np.ndarray) -> np.ndarray:
+    if is_sparse(panel):
+        return weight @ panel.power(2)
+    if (weight == weight[0]).all():  # three times as fast
+        return np.einsum("ij,ij->j", panel, panel) * weight[0]
+    return np.einsum("i,ij,ij->j", weight, panel, panel)
 
 
-def _columns(chunk: Chunk, panel: Panel) -> Array:
-    block = chunk.block(0)
-    return jnp.where(block.live[:, None], (block.X - panel.shift) * panel.factor, 0)
+def _conclude(powers: tuple[Array, Array], origin: np.ndarray, spec: Spec) -> Moments:
+    layout, one = Layout(len(origin)), np.ones(1, origin.dtype)
+    features = Features(None, Scaling(origin, np.ones_like(origin)), layout)
+    sums = Sums(one[0], 1, 0, powers, (one, one), None)
+    return conclude(sums, Guess(features, Scaling(one, one)), spec._replace(layout=layout), "none")
+
+
+def _kernel(panel: Any, factor: np.ndarray) -> np.ndarray:
+    """It overwrites the panel, which is a copy by now."""
+    if is_sparse(panel):
+        panel.data *= np.repeat(factor, np.diff(panel.indptr))
+        return (panel @ panel.T).toarray()
+    panel *= factor
+    return panel @ panel.T

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import Array, namespace, tracing
-from jaxreg.exact import frames, iterative, least_squares, panels, quick, separation
+from jaxreg.exact import dual, frames, iterative, least_squares, quick, separation
 from jaxreg.exact.frames import Frame
 from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features
@@ -85,7 +85,7 @@ def _solve_in_order(
             return solution
         if _has_few_rows(rows, spec) and not spec.has_l1:
             square = functools.partial(_solve_in_order, penalty=penalty, start=None, moments=None)
-            if solution := panels.solve(rows, spec, square):
+            if solution := dual.solve(rows, spec, penalty, square):
                 return solution
     for first, frame, narrow in _first_passes(rows, spec, penalty, moments):
         if solution := _solve_from(first, rows, spec, penalty, start, narrow, frame):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxreg import loop
-from jaxreg.arrays import Array, compiled, dot, epsilon
+from jaxreg.arrays import Array, compiled, dot, epsilon, namespace
 from jaxreg.exact import linalg
 from jaxreg.exact.qr import Basis
 from jaxreg.rows.chunk import Block
@@ -48,7 +48,7 @@ def _scaled_rows(block: Block, moments: Moments) -> Array:
 
 def to_terms(moments: Moments) -> Array:
     """What turns a coefficient of A into one of the standardised design."""
-    return jnp.where(moments.free & (moments.unit > 0), 1 / moments.unit, 0)
+    return namespace(moments.unit).where(moments.free & (moments.unit > 0), 1 / moments.unit, 0)
 
 
 @compiled

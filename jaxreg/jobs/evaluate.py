@@ -12,12 +12,13 @@ from jaxreg.inputs.door import Call
 from jaxreg.jobs import assemble
 from jaxreg.jobs.predict import block_outputs, check_model, explain, for_each_model
 from jaxreg.model import metrics
-from jaxreg.model.features import Features
+from jaxreg.model.features import Features, Layout
 from jaxreg.model.losses import Loss
 from jaxreg.model.model import Model
 from jaxreg.rows import processes
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.fold import Chunked, Rows, total_count
+from jaxreg.rows.host import HostRows
 from jaxreg.rows.mesh import transformed
 from jaxreg.rows.objective import Objective, mean_losses
 
@@ -59,7 +60,11 @@ def losses_at(model: Model, X: Any, y: Any, parameters: np.ndarray) -> np.ndarra
 def _score(call: Call, data: Data, model: Model, loss: Loss) -> dict[str, Array]:
     if call.traced:
         return transformed(_scores, data.rows, loss, *data.place(model))
-    scores = _scores(data.rows, loss, *data.place(model))
+    rows, (features, theta) = data.rows, data.place(model)
+    if isinstance(rows, HostRows) and rows.matrix is not None:  # score the outputs themselves
+        rows, k = rows.with_columns(rows.matrix.times(features.outer, theta)), theta.shape[1]
+        features, theta = Features.identity(Layout(k), rows.dtype), np.eye(k + 1, k)
+    scores = _scores(rows, loss, features, theta)
     if np.isnan(scores["loss"]):
         explain(data, model)
     return scores

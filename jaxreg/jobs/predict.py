@@ -80,9 +80,10 @@ def outputs(call: Call, data: Data, model: Model) -> Array:
     rows, (features, theta) = data.rows, data.place(model)
     if call.traced:
         return transformed(_all_outputs, rows, None, features, theta, by_row=True)
-    if isinstance(rows, HostRows) and len(rows) * theta.size <= FEW_ENTRIES:
+    output = rows.product(features, theta) if isinstance(rows, HostRows) else None
+    if output is None and isinstance(rows, HostRows) and len(rows) * theta.size <= FEW_ENTRIES:
         output = block_outputs(rows.as_block(), features, theta)
-    else:
+    if output is None:
         output = rows.map(block_outputs, features, theta)
     return output if data.origin.y is None else output + data.origin.y
 

@@ -27,6 +27,11 @@ class Scaling(NamedTuple):
     def __call__(self, X: Array) -> Array:
         return (X - self.shift) * (1 / self.scale)
 
+    @property
+    def is_near_zero(self) -> bool:
+        """Whether a product with x, and then with the shift, would lose at most one digit."""
+        return bool((abs(self.shift) <= 8 * self.scale).all())
+
 
 class Layout(NamedTuple):
     """Which terms there are."""

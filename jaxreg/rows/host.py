@@ -9,9 +9,12 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import platform
-from jaxreg.rows.chunk import Block, Chunk, Piece
+from jaxreg.model.features import Features
+from jaxreg.rows.chunk import SAMPLE_ROWS, Block, Chunk, Piece
 from jaxreg.rows.fold import Chunked, Span
+from jaxreg.rows.matrix import Matrix, times
 from jaxreg.rows.packing import ALIGNMENT, Format, pack, rows_of, shareable, whole
+from jaxreg.rows.views import Densified
 from jaxreg.rows.workers import THREADS, Workers
 
 WORTH_A_THREAD = 2**18  # entries
@@ -80,6 +83,34 @@ class HostRows(Chunked):
     def weights(self) -> np.ndarray:
         weight = self.piece.weight
         return np.ones(len(self)) if weight is None else np.asarray(weight, np.float64)[:, 0]
+
+    def with_columns(self, X: np.ndarray) -> "HostRows":
+        """The same targets and weights, with this in place of X."""
+        form = self.form._replace(terms=X.shape[1], sparse=False, is_matrix=False)
+        return HostRows(Piece(X, self.piece.y, self.piece.weight), form, self.workers)
+
+    @functools.cached_property
+    def matrix(self) -> Matrix | None:
+        """X, if it is a SciPy matrix whose columns are the terms."""
+        suits = self.form.is_matrix and self.form.sparse and self.dtype == np.float64
+        return Matrix(self.piece.X, self.weights()) if suits else None
+
+    def product(self, features: Features, theta: np.ndarray) -> np.ndarray | None:
+        """Zθ, if X can be multiplied as it is stored."""
+        if self.matrix is not None:
+            return self.matrix.times(features.outer, theta)
+        X = self.piece.X.matrix if isinstance(self.piece.X, Densified) else self.piece.X
+        is_plain = isinstance(self.piece.X, np.ndarray | Densified) and X.dtype == theta.dtype
+        if is_plain and X.shape[1] == self.form.terms and features.inner is None:
+            return times(X, features.outer, theta) if features.outer.is_near_zero else None
+        return None
+
+    def sample(self) -> Block:
+        if not self.form.is_matrix or len(self) <= SAMPLE_ROWS:
+            return super().sample()
+        rows = np.arange(SAMPLE_ROWS) * (len(self) // SAMPLE_ROWS)
+        rows[0] = self.weights().argmax()
+        return HostRows(rows_of(self.piece, rows), self.form, self.workers).as_block()
 
     def subset(self, rows: np.ndarray) -> Chunked:
         """A small one is copied, since passes over adjacent rows are several times faster."""

@@ -17,6 +17,7 @@ from jaxreg.model.losses import Loss
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import Dense, Gram, design, terms
 from jaxreg.rows.fold import Rows
+from jaxreg.rows.host import HostRows
 
 Products: TypeAlias = Literal["none", "narrow", "full"]  # whether to form ZᵀZ, and in which dtype
 
@@ -84,7 +85,14 @@ class Moments(NamedTuple):
 def measure(rows: Rows, spec: Spec, products: Products = "full") -> Moments:
     """One pass over the rows, and one more to standardise before a polynomial expansion."""
     guess = make_guess(rows, spec)
-    return conclude(rows.sum(sums, guess, loss=spec.loss, products=products), guess, spec, products)
+    if products == "none" and isinstance(rows, HostRows) and rows.matrix is not None:
+        no_terms = guess._replace(features=Features.identity(Layout(0), rows.dtype))
+        targets = rows.with_columns(np.empty((len(rows), 0)))
+        total = targets.sum(sums, no_terms, loss=spec.loss, products=products)
+        total = total._replace(powers=rows.matrix.powers(guess.features.outer))
+    else:
+        total = rows.sum(sums, guess, loss=spec.loss, products=products)
+    return conclude(total, guess, spec, products)
 
 
 def make_guess(rows: Rows, spec: Spec) -> Guess:

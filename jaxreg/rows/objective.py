@@ -10,6 +10,8 @@ from jaxreg.model.features import Features
 from jaxreg.model.losses import Loss
 from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import Design, Gram, design
+from jaxreg.rows.fold import Rows
+from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Products
 
 
@@ -31,8 +33,10 @@ class Objective(NamedTuple):
         Z, offset = design(block, self.features, self.basis), 0
         if self.terms is not None:
             offset, Z = Z.times(self.fixed), Z.chosen(self.terms)
-        y = block.y if self.target is None else jnp.take(block.y, self.target[None], axis=1)
-        return Z, jnp.where(block.live[:, None], Z.times(theta) + offset, 0), y
+        return Z, jnp.where(block.live[:, None], Z.times(theta) + offset, 0), self.targets(block)
+
+    def targets(self, block: Block) -> Array:
+        return block.y if self.target is None else jnp.take(block.y, self.target[None], axis=1)
 
 
 class Derivatives(NamedTuple):
@@ -66,6 +70,25 @@ def derivatives(
         slope_squared=slope_squared,
         hessian=None if hessian == "none" else _hessian(block, Z, objective, output, y, hessian),
     )
+
+
+def first_derivatives(rows: Rows, objective: Objective, theta: Array) -> Derivatives:
+    """The sum of `derivatives`, for an objective with no basis and all its terms."""
+    if not isinstance(rows, HostRows) or rows.matrix is None:
+        return rows.sum(derivatives, objective, theta)
+    scaling = objective.features.outer
+    by_row = rows.with_columns(rows.matrix.times(scaling, theta)).map(_at_outputs, objective)
+    gradient = rows.matrix.transposed_times(scaling, by_row[:, 2:])
+    return Derivatives(by_row[:, 0].sum(), gradient, by_row[:, 1].sum(), None)
+
+
+def _at_outputs(block: Block, objective: Objective) -> Array:
+    """Each row's share of the loss, of its squared slope and of its slopes. X is the outputs."""
+    loss, y = objective.loss, objective.targets(block)
+    output = jnp.where(block.live[:, None], block.X, 0)
+    slope = loss.slope(output, y)
+    parts = [loss.per_row(output, y), (slope**2).sum(axis=1), slope]
+    return block.weigh(jnp.column_stack(parts)) / objective.weight
 
 
 def _hessian(

@@ -14,6 +14,7 @@ from jaxreg.rows.window import Window, Windows
 
 ALIGNMENT = 64  # bytes
 ENTRIES_PER_TRANSFER = 2**22
+MOST_PADDED = 2**28  # entries of a sparse chunk
 MOST_WINDOWS = 64  # each column that is shared apart adds to the time of compiling
 
 
@@ -53,6 +54,19 @@ def is_sparse(X: Any) -> bool:
 def is_nearly_dense(X: Any) -> bool:
     """Whether this is a SciPy matrix with too few zeros for skipping them to pay."""
     return is_sparse(X) and X.shape[0] * X.shape[1] <= 25 * X.nnz + 2**16
+
+
+def less_base(X: Any, live: np.ndarray) -> tuple[Any, np.ndarray]:
+    """A CSR matrix less its first live row, in the columns with no gaps; and what was taken.
+
+    Only such a column can have a large offset, which centring after a product would not survive.
+    """
+    base = np.zeros(X.shape[1])
+    if live.any():
+        counts = np.bincount(X.indices if live.all() else X[live].indices, minlength=len(base))
+        base = np.where(counts == live.sum(), X[[np.argmax(live)]].toarray()[0], base)
+        base[~np.isfinite(base)] = 0
+    return type(X)((X.data - base[X.indices], X.indices, X.indptr), X.shape), base
 
 
 def shareable(X: Any) -> Any:
@@ -159,19 +173,18 @@ def _without_matrix(piece: Piece, start: int, stop: int) -> tuple[Piece, Array |
     if not is_sparse(piece.X):
         return piece, None, start, stop
     piece = rows_of(piece, slice(start, stop))
-    X, (m, n) = piece.X, piece.X.shape
-    lengths = np.diff(X.indptr)
+    (m, n), lengths = piece.X.shape, np.diff(piece.X.indptr)
+    longest = int(lengths.max(initial=1))
+    if m * longest > max(MOST_PADDED, 4 * piece.X.nnz):
+        raise ValueError(
+            f"X has a row of {longest:,} stored entries, and this job pads {m:,} rows at a time to "
+            f"that length, above the limit of {MOST_PADDED:,} entries; drop the longest rows"
+        )
     live = np.ones(m, bool) if piece.weight is None else np.asarray(piece.weight)[:, 0] > 0
-    # A column with no gaps may have a large offset, which implicit centring would not survive.
-    base, data = np.zeros(n), X.data.astype(np.float64)
-    if live.any():
-        counts = np.bincount(X.indices if live.all() else X[live].indices, minlength=n)
-        base = np.where(counts == live.sum(), X[[np.argmax(live)]].toarray()[0], base)
-        base[~np.isfinite(base)] = 0
-        data -= base[X.indices]
-    filled = np.arange(_entries(int(lengths.max(initial=1)))) < lengths[:, None]
+    X, base = less_base(piece.X, live)
+    filled = np.arange(_entries(longest)) < lengths[:, None]
     index, value = np.full(filled.shape, n, np.int32), np.zeros(filled.shape)
-    index[filled], value[filled] = X.indices, data
+    index[filled], value[filled] = X.indices, X.data
     return piece._replace(X=np.empty((m, 0)), index=index, value=value), base, 0, m
 
 

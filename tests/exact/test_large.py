@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.linear_model import LassoLars
 
 import jaxreg
-from tests.support import close, problem, reference_output
+from tests.support import LOSSES, close, problem, reference_output
 
 
 def standardised(X):
@@ -37,6 +38,42 @@ def test_wide_interpolation_has_least_norm():
         np.linalg.pinv(standardised(X), rcond=1e-10) @ np.c_[y, y**2],
     )
     assert model.rank == 39
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("thin", [False, True])
+def test_wide_path_with_weights(loss, thin):
+    X, y = problem(loss, m=60, n=300)
+    if thin:
+        X[:, 20:] *= np.random.default_rng(0).random((60, 280)) < 0.05
+        X = X[:, X[np.arange(60) % 4 > 0].any(axis=0)]
+    weight = np.arange(60) % 4 * 10.0 ** (np.arange(60) % 3)
+    given = np.where(weight[:, None] > 0, X, np.nan)
+    given = sparse.csr_array(given) if thin else given
+    models = jaxreg.path(given, y, loss=loss, alphas=[0.3, 3], sample_weight=weight)
+    for model, alpha in zip(models, [0.3, 3], strict=True):
+        expected = reference_output(loss, X, y, alpha, weight=weight)
+        close(jaxreg.predict(model, X, raw=True), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-170, 0), (1e170, 0), (1e-100, 0), (1, 2.0**40)])
+def test_wide_ridge_in_any_units(unit, offset):
+    X, y = problem(m=30, n=200, units=False)
+    X = (X * 1024).round() / 1024  # so that adding the offset rounds nothing
+    moved = np.c_[X[:, :100] * unit + offset, X[:, 100:]]
+    found = jaxreg.predict(jaxreg.fit(moved, y, alpha=1), moved)
+    close(found, reference_output("squared_error", X, y, 1), atol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-14, 0.5])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_wide_with_a_repeated_row(alpha, intercept):
+    X, y = problem(m=30, n=200, units=False)
+    X[7] = X[19]
+    model = jaxreg.fit(X, y, alpha=alpha, intercept=intercept, standardize=False)
+    left, values, right = np.linalg.svd(X - intercept * X.mean(axis=0), full_matrices=False)
+    gain = (values > 1e-9) * values / (values**2 + 15 * alpha + 1e-300)
+    close(model.coef, right.T @ (gain * (left.T @ y)))
 
 
 def test_wide_classes_are_separated():

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.linear_model import Ridge
 
 import jaxreg
@@ -65,6 +66,47 @@ def test_a_large_matrix_stays_sparse():
     tracemalloc.stop()
     assert peak < 200e6
     close(model.coef, Ridge(1.0, tol=1e-13).fit(X, y).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_many_columns_reach_a_zero_gradient(loss):
+    X, y = thinned(loss, 1500, 2100, 0.01)
+    weight = np.arange(1500) % 4 / 2250
+    given = sparse.csr_array(np.where((weight[:, None] == 0) & (X != 0), np.nan, X))
+    model = jaxreg.fit(given, y, loss=loss, alpha=0.1, sample_weight=weight)
+    centred = X - X[1] - weight @ (X - X[1])
+    output = jaxreg.predict(model, sparse.csr_array(X), raw=True)
+    close(output - weight @ output, centred @ model.coef, atol=1e-6)
+    slope = {
+        "squared_error": lambda: 2 * (output - y),
+        "log_loss": lambda: expit(output) - y,
+        "softmax": lambda: softmax(output, axis=1) - np.eye(3)[y],
+        "poisson": lambda: np.exp(output) - y,
+    }[loss]()
+    scale = np.sqrt(weight @ centred**2)
+    gradient = (slope.T * weight) @ centred / np.where(scale, scale, 1)
+    close(gradient + 0.1 * model.coef.T * scale, 0, atol=1e-7)
+    scores = (jaxreg.evaluate(model, data, y, sample_weight=weight) for data in (given, X))
+    close(*([*found.values()] for found in scores), rtol=1e-6)
+
+
+def test_one_full_row_costs_no_more_than_its_entries():
+    X = sparse.random_array((30_000, 20_000), density=2e-4, rng=0, format="csr")
+    X = sparse.vstack([np.ones((1, 20_000)), X]).tocsr()
+    y = np.random.default_rng(0).normal(size=30_001)
+    model = jaxreg.fit(X, y, alpha=2 / len(y), standardize=False)
+    close(jaxreg.predict(model, X), Ridge(1.0, tol=1e-13).fit(X, y).predict(X), atol=1e-6)
+    with pytest.raises(ValueError, match="row of 20,000 stored entries"):
+        jaxreg.train(X, y)
+
+
+@pytest.mark.parametrize("kind", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+def test_nan_is_found_where_the_coefficient_is_zero(kind):
+    X, y = thinned("squared_error", 3000, 40, 0.02)
+    model = jaxreg.fit(X[:, 1:], y)
+    X[5, 1] = np.nan
+    with pytest.raises(ValueError, match="column 0, first in row 5"):
+        jaxreg.predict(model, kind(X[:, 1:]))
 
 
 def test_nan_is_named():

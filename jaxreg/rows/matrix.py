@@ -1,0 +1,64 @@
+"""The design of a whole matrix on the host, multiplied as it is stored.
+
+For XLA, the rows of a sparse matrix must be padded to one length, and even then SciPy multiplies
+several times faster. So whatever needs only Zθ and Zᵀv gets them here.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from jaxreg.model.features import Scaling
+from jaxreg.rows.packing import less_base
+
+
+def times(X: Any, scaling: Scaling, theta: np.ndarray) -> np.ndarray:
+    """Zθ. The shift is applied afterwards, so it must not be far from zero."""
+    coef = theta[:-1] / scaling.scale[:, None]
+    output = X @ coef
+    output += theta[-1] - np.einsum("i,ik->k", scaling.shift, coef)
+    return output
+
+
+class Matrix:
+    """A CSR matrix, in which the rows of weight 0 are emptied."""
+
+    def __init__(self, X: Any, weight: np.ndarray) -> None:
+        self.X, self.weight, self.live = X.astype(np.float64, copy=False), weight, weight > 0
+        if not self.live.all():
+            data = np.where(self._by_entry(self.live), self.X.data, 0)
+            self.X = type(X)((data, X.indices, X.indptr), X.shape)
+
+    def times(self, scaling: Scaling, theta: np.ndarray) -> np.ndarray:
+        return times(*self._near_zero(scaling), theta)
+
+    def transposed_times(self, scaling: Scaling, values: np.ndarray) -> np.ndarray:
+        """Zᵀ·values, for values that are 0 in the rows of weight 0."""
+        X, (shift, scale) = self._near_zero(scaling)
+        total = values.sum(axis=0)
+        return np.vstack([(X.T @ values - np.outer(shift, total)) / scale[:, None], total])
+
+    def powers(self, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
+        """Σ w·z and Σ w·z². Entries and gaps are summed apart, so a constant column gives 0."""
+        (shift, scale), column = scaling, self.X.indices.astype(np.intp)
+        by_column = functools.partial(np.bincount, column, minlength=len(shift))
+        weight, gap = self._by_entry(self.weight), -shift / scale
+        entry = np.where(weight > 0, (self.X.data - shift[column]) / scale[column], 0)
+        is_full = by_column(weight > 0) == self.live.sum()
+        gaps = np.where(is_full, 0, self.weight.sum() - by_column(weight))
+        weight *= entry
+        return by_column(weight) + gaps * gap, by_column(weight * entry) + gaps * gap**2
+
+    def _near_zero(self, scaling: Scaling) -> tuple[Any, Scaling]:
+        if scaling.is_near_zero:
+            return self.X, scaling
+        X, base = self._less_base
+        return X, scaling._replace(shift=scaling.shift - base)
+
+    @functools.cached_property
+    def _less_base(self) -> tuple[Any, np.ndarray]:
+        return less_base(self.X, self.live)
+
+    def _by_entry(self, values: np.ndarray) -> np.ndarray:
+        return np.repeat(values, np.diff(self.X.indptr))
