@@ -5,7 +5,7 @@ import numpy as np
 from jaxreg.model.losses import SQUARED_ERROR
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.moments import Moments, Spec
-from jaxreg.rows.objective import Objective, first_derivatives
+from jaxreg.rows.objective import Objective, total_derivatives
 from jaxreg.rows.scales import neutral, stiffness
 
 MOST_WIDENINGS = 3
@@ -33,7 +33,7 @@ def grid(rows: Rows, moments: Moments, spec: Spec, l1_ratio: float) -> np.ndarra
         if squared and moments.cross is not None:
             gradient = 2 * moments.cross
         else:
-            gradient = first_derivatives(rows, objective, around.theta).gradient
+            gradient = total_derivatives(rows, objective, around.theta).gradient
         pull = abs(gradient[penalised]).max() or 1.0
         highest = (abs(gradient[penalised]).max(axis=1) * spread).max() / l1_ratio or 1.0
         depth = 1e-3 if not tall else 1e-6 if squared else 1e-5

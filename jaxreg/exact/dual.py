@@ -26,59 +26,69 @@ MOST_ROWS = 8192
 MOST_SPARSE_ROWS = 1024  # with more, iterating on the sparse matrix is quicker
 
 
-class Kernel(NamedTuple):
-    matrix: np.ndarray  # of the rows less the anchor
-    others: np.ndarray  # which rows those are
+class Dual(NamedTuple):
+    A: panels.Panels
+    targets: HostRows  # of the rows of positive weight, as is all that follows
+    weight: np.ndarray  # it sums to 1
     anchor: np.ndarray  # 1 for its row, or 0 throughout without an intercept
-    doubt: np.ndarray  # for each row, a size below which the matrix cannot be trusted
+    kernel: np.ndarray  # of the other rows, less the anchor
+    doubt: np.ndarray  # for each of those, a size below which the kernel cannot be trusted
+
+    @property
+    def others(self) -> np.ndarray:
+        return self.anchor == 0
 
 
 def solve(
     rows: Rows, spec: Spec, penalty: Penalty, solve_square: Callable[[Rows, Spec], Solution]
 ) -> Solution | None:
     """None if the rows are not a plain array, or are too close to dependent."""
+    if (dual := _prepare(rows, spec)) is None:
+        return None
+    try:
+        if spec.loss is SQUARED_ERROR:
+            shares, at_anchor = _least_squares(dual, penalty.alpha)
+        else:
+            shares, at_anchor = _by_square(dual, spec, solve_square)
+    except np.linalg.LinAlgError:
+        return None
+    theta = _parameters(dual, shares, at_anchor)
+    if not np.isfinite(theta).all():
+        return None
+    is_hidden = (penalty.alpha > 0) & (spec.loss is SQUARED_ERROR)  # by the ridge
+    rank, status = np.where(is_hidden, -1, len(dual.kernel)), np.full(len(theta), Status.OK, "i4")
+    return Solution(Features(None, dual.A.scaling, spec.layout), theta, status, rank)
+
+
+def as_square(rows: Rows, spec: Spec) -> tuple[HostRows, Spec] | None:
+    """A problem with fewer columns than rows, whose fits give every row the same output."""
+    if (dual := _prepare(rows, spec)) is None or len(dual.targets) != rows.count:
+        return None
+    try:
+        _solve(dual.kernel, dual.kernel[:, :0], dual.doubt)
+        return _square(dual, spec)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _prepare(rows: Rows, spec: Spec) -> Dual | None:
     if not isinstance(rows, HostRows) or spec.layout.degree > 1 or spec.layout.indicators:
         return None
     X = rows.piece.X.matrix if isinstance(rows.piece.X, Densified) else rows.piece.X
     most = MOST_SPARSE_ROWS if packing.is_sparse(X) else MOST_ROWS * isinstance(X, np.ndarray)
     weight = (rows.weights() / rows.weights().sum()).astype(rows.dtype)
-    if len(rows) > most or not (weight >= 0).all() or np.count_nonzero(weight) < 2:
+    if len(rows) > most or not (rows.weights() >= 0).all() or (weight > 0).sum() < 2:
         return None
     if (A := panels.measure(X, weight, spec)) is None:
         return None
-    targets, weight = rows.with_columns(np.empty((len(rows), 0))), weight[A.live]
+    targets, weight = rows.with_columns(), weight[A.live]
     targets = HostRows(packing.rows_of(targets.piece, A.live), targets.form, rows.workers)
-    kernel = _kernel(A, weight, spec.intercept)
-    try:
-        if spec.loss is SQUARED_ERROR:
-            found = _least_squares(kernel, targets.as_block().y, weight, penalty.alpha)
-        else:
-            found = _by_square(kernel, targets, spec, solve_square)
-    except np.linalg.LinAlgError:
-        return None
-
-    shares, at_anchor = found  # (alphas, others, k) and (alphas, 1, k)
-    mixture = -kernel.anchor[:, None] * shares.sum(axis=1, keepdims=True)
-    mixture[:, kernel.others] = shares
-    product = A.combine(np.vstack([*mixture.mT, kernel.anchor]))
-    coef = product[:-1].reshape(len(mixture), -1, X.shape[1]).mT
-    anchor_less_mean = product[-1:] + (A.origin - A.scaling.shift) * A.factor
-    intercept = at_anchor - anchor_less_mean @ coef
-    theta = np.concatenate([coef * (A.factor * A.scaling.scale)[:, None], intercept], axis=1)
-    if not np.isfinite(theta).all():
-        return None
-    is_hidden = (penalty.alpha > 0) & (spec.loss is SQUARED_ERROR)  # by the ridge
-    rank, status = np.where(is_hidden, -1, len(kernel.matrix)), np.full(len(theta), Status.OK)
-    return Solution(Features(None, A.scaling, spec.layout), theta, status.astype(np.int32), rank)
-
-
-def _kernel(A: panels.Panels, weight: np.ndarray, intercept: bool) -> Kernel:
-    anchor = (np.arange(len(weight)) == weight.argmax()) * weight.dtype.type(intercept)
+    anchor = (np.arange(len(weight)) == weight.argmax()) * weight.dtype.type(spec.intercept)
     others, across = anchor == 0, A.kernel @ anchor
     own, across = across @ anchor, across[others]
-    matrix = A.kernel[others][:, others] - (across - own)[:, None] - across
-    rounding = epsilon(matrix) ** 0.35 * (np.diagonal(A.kernel)[others] + own)
-    return Kernel(matrix, others, anchor, rounding + 1000 * len(weight) * A.noise**2)
+    kernel = A.kernel[others][:, others] - (across - own)[:, None] - across
+    rounding = epsilon(kernel) ** 0.35 * (np.diagonal(A.kernel)[others] + own)
+    return Dual(A, targets, weight, anchor, kernel, rounding + 1000 * len(weight) * A.noise**2)
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray, doubt: np.ndarray) -> np.ndarray:
@@ -91,29 +101,40 @@ def _solve(matrix: np.ndarray, right: np.ndarray, doubt: np.ndarray) -> np.ndarr
     return solved[:, : right.shape[1]]
 
 
-def _least_squares(
-    kernel: Kernel, y: np.ndarray, weight: np.ndarray, alphas: Array
-) -> tuple[np.ndarray, np.ndarray]:
-    """A row's residual is its share of the mixture times alpha / 2w. The shares sum to 0."""
-    anchor_y, slack = kernel.anchor @ y, (kernel.anchor / weight).sum()
-    ridge, rise = np.diag(1 / weight[kernel.others]) + slack, y[kernel.others] - anchor_y
-    shares = np.stack([_solve(kernel.matrix + a / 2 * ridge, rise, kernel.doubt) for a in alphas])
+def _least_squares(dual: Dual, alphas: Array) -> tuple[np.ndarray, np.ndarray]:
+    """A row's residual is its share of the mixture times alpha / 2w."""
+    y, slack = dual.targets.as_block().y, (dual.anchor / dual.weight).sum()
+    anchor_y = dual.anchor @ y
+    ridge, rise = np.diag(1 / dual.weight[dual.others]) + slack, y[dual.others] - anchor_y
+    shares = np.stack([_solve(dual.kernel + a / 2 * ridge, rise, dual.doubt) for a in alphas])
     return shares, anchor_y + alphas[:, None, None] / 2 * slack * shares.sum(axis=1, keepdims=True)
 
 
-def _by_square(
-    kernel: Kernel, targets: HostRows, spec: Spec, solve_square: Callable[[Rows, Spec], Solution]
-) -> tuple[np.ndarray, np.ndarray]:
+def _square(dual: Dual, spec: Spec) -> tuple[HostRows, Spec]:
     """If AAᵀ = LLᵀ, the few columns of L give the same fits as the many of A, for any loss."""
-    root, size = np.linalg.cholesky(kernel.matrix), len(kernel.matrix)
-    square = np.zeros((len(targets), size), root.dtype)
-    square[kernel.others] = root
-    found = solve_square(
-        targets.with_columns(square),
-        spec._replace(layout=Layout(size), standardize=False, storage_epsilon=epsilon(square)),
-    )
-    if found.status.any():
+    square = np.zeros((len(dual.targets), len(dual.kernel)), dual.kernel.dtype)
+    square[dual.others] = np.linalg.cholesky(dual.kernel)
+    spec = spec._replace(layout=Layout(len(dual.kernel)), storage_epsilon=epsilon(square))
+    return dual.targets.with_columns(square), spec._replace(standardize=False)
+
+
+def _by_square(
+    dual: Dual, spec: Spec, solve_square: Callable[[Rows, Spec], Solution]
+) -> tuple[np.ndarray, np.ndarray]:
+    rows, spec = _square(dual, spec)
+    if (found := solve_square(rows, spec)).status.any():
         raise np.linalg.LinAlgError
     theta = found.features.convert(found.theta)
-    shares = _solve(kernel.matrix, np.hstack(root @ theta[:, :-1]), kernel.doubt)
+    shares = _solve(dual.kernel, np.hstack(rows.piece.X[dual.others] @ theta[:, :-1]), dual.doubt)
     return np.stack(np.hsplit(shares, len(theta))), theta[:, -1:]
+
+
+def _parameters(dual: Dual, shares: np.ndarray, at_anchor: np.ndarray) -> np.ndarray:
+    """θ, from the other rows' shares `(alphas, others, k)` and the anchor's output."""
+    A, mixture = dual.A, -dual.anchor[:, None] * shares.sum(axis=1, keepdims=True)
+    mixture[:, dual.others] = shares
+    product = A.combine(np.vstack([*mixture.mT, dual.anchor]))
+    coef = product[:-1].reshape(len(mixture), -1, product.shape[1]).mT
+    anchor_less_mean = product[-1:] + (A.origin - A.scaling.shift) * A.factor
+    parts = coef * (A.factor * A.scaling.scale)[:, None], at_anchor - anchor_less_mean @ coef
+    return np.concatenate(parts, axis=1)

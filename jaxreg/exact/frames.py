@@ -22,6 +22,7 @@ class Frame(NamedTuple):
     condition: Array = np.inf
     least_squares: Array = None  # (p, k): that fit at the weakest penalty, if it is known
     hasty: bool = False  # whether to give up on anything but an ordinary fit
+    patience: int = 0  # if not 0, only this many steps of L-BFGS are tried
 
 
 def for_wide(rows: Rows, moments: Moments, spec: Spec) -> Frame:

@@ -133,8 +133,10 @@ def _point(
     outcome, following = None, None
     if spec.has_l1 and len(neutral) > 65 and size > MOST_FOR_PLAIN_LASSO:
         outcome = working_set.minimize(rows, problem, near.theta)
+    elif frame.patience:
+        outcome = _by_lbfgs(rows, moments, spec, problem, basis, near.theta, frame.patience)
     elif not spec.has_l1 and not _suits_newton(rows, problem, size):
-        outcome = _by_lbfgs(rows, moments, spec, problem, basis, near.theta)
+        outcome = _by_lbfgs(rows, moments, spec, problem, basis, near.theta, lbfgs.MOST_STEPS)
         if size <= MOST_FOR_NEWTON and not tracing() and outcome.status == Status.NOT_CONVERGED:
             outcome, near = None, newton.Start(outcome.theta)
     if outcome is None:
@@ -185,7 +187,13 @@ def _by_newton(
 
 
 def _by_lbfgs(
-    rows: Rows, moments: Moments, spec: Spec, problem: Problem, basis: qr.Basis | None, start: Array
+    rows: Rows,
+    moments: Moments,
+    spec: Spec,
+    problem: Problem,
+    basis: qr.Basis | None,
+    start: Array,
+    most_steps: int,
 ) -> Outcome:
     xp, ridge = namespace(start, problem.ridge), problem.ridge / problem.curvature
     if basis is not None:
@@ -200,7 +208,7 @@ def _by_lbfgs(
             least_norm, relative[:-1].min() / relative, 1 / xp.sqrt(1 + ridge)
         )
     tolerance = max(1e-6 if spec.storage_epsilon > 1e-10 else 0, spec.tolerance)
-    return lbfgs.minimize(rows, problem, start, by, tolerance)
+    return lbfgs.minimize(rows, problem, start, by, tolerance, most_steps)
 
 
 def _columns(values: Array, target: Array | None) -> Array:

@@ -13,10 +13,10 @@ import optax
 
 from jaxreg import loop
 from jaxreg.arrays import Array, Tree, compiled, dot, epsilon, select
-from jaxreg.exact.search import Outcome, Problem, check_separation, improves
+from jaxreg.exact.search import Outcome, Problem, check_separation, improves, unless_running
 from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
-from jaxreg.rows.objective import Derivatives, first_derivatives
+from jaxreg.rows.objective import Derivatives, total_derivatives
 
 MOST_STEPS = 5000
 MEMORY = 20  # steps
@@ -35,12 +35,17 @@ class State(NamedTuple):
 
 
 def minimize(
-    rows: Rows, problem: Problem, start: Array, preconditioner: Array, tolerance: float
+    rows: Rows,
+    problem: Problem,
+    start: Array,
+    preconditioner: Array,
+    tolerance: float,
+    most_steps: int,
 ) -> Outcome:
     """`preconditioner` is P: a matrix, or its diagonal."""
 
     def step(state: State) -> State:
-        found = first_derivatives(rows, problem.objective, state.trial)
+        found = total_derivatives(rows, problem.objective, state.trial)
         state = _advance(state, found, problem, start, preconditioner, tolerance)
         suspect = (state.count % 16 == 0) | (state.status != RUNNING)
         outcome = Outcome(state.trial, state.status, state.trial)
@@ -49,8 +54,8 @@ def minimize(
 
     steps = SPARSE_MEMORY if rows.is_sparse and preconditioner.ndim == 1 else MEMORY
     first = _init(start, preconditioner, steps=steps)
-    last = loop.repeat(step, first, lambda state: state.status == RUNNING)
-    return Outcome(last.trial, last.status, last.trial)
+    last = loop.repeat(step, first, lambda now: (now.status == RUNNING) & (now.count < most_steps))
+    return Outcome(last.trial, unless_running(last.status), last.trial)
 
 
 @functools.partial(compiled, static_argnames="steps")
@@ -86,7 +91,7 @@ def _advance(
     size, eps = norm(state.step), epsilon(value)
     allowed = jnp.maximum(tolerance, 32 * eps) + 8 * eps * norm(start) / problem.scale
     done = (size <= allowed) & (norm(state.gradient) <= jnp.where(better, 10, 100) * allowed)
-    stuck = (state.count >= MOST_STEPS) | ~(size > eps**2)
+    stuck = ~(size > eps**2)
     status = jnp.select(
         [done & jnp.isfinite(state.value), stuck], [Status.OK, Status.NOT_CONVERGED], RUNNING
     )

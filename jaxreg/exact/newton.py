@@ -12,13 +12,13 @@ import numpy as np
 from jaxreg import loop
 from jaxreg.arrays import Array, compiled, dot, epsilon, namespace, select, tracing
 from jaxreg.exact import lasso, linalg
-from jaxreg.exact.search import Outcome, Problem, check_separation, improves
+from jaxreg.exact.search import Outcome, Problem, check_separation, improves, unless_running
 from jaxreg.model.losses import CUSTOM
 from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Products
-from jaxreg.rows.objective import Derivatives, Objective, derivatives
+from jaxreg.rows.objective import Derivatives, Objective, total_derivatives
 
 ALWAYS_SUITS = 256  # parameters
 MOST_STEPS = 600
@@ -70,7 +70,7 @@ def minimize(
             found, wanted = start.known, "none"
         else:
             trial = state.point.theta + state.step
-            found = rows.sum(derivatives, _blurred(problem.objective, state), trial, hessian=wanted)
+            found = total_derivatives(rows, _blurred(problem.objective, state), trial, wanted)
             hessian = _updated(state, found) if found.hessian is None else found.hessian.matrix()
             found = found._replace(hessian=hessian)
         state = _advance(state, found, problem, QUALITY[wanted])
@@ -88,9 +88,8 @@ def minimize(
     point, last, _, escape, *_, status = loop.repeat(step, _init(problem, start), running)
     xp = namespace(status)
     theta = xp.where(status == Status.OK, point.theta + last, point.theta)
-    status = xp.where(status == RUNNING, xp.full_like(status, Status.NOT_CONVERGED), status)
     following = Start(point.theta, point.loss.hessian, point.age, point.loss)
-    return Outcome(theta, status, escape), following
+    return Outcome(theta, unless_running(status), escape), following
 
 
 def _updated(state: State, found: Derivatives) -> Array:

@@ -14,7 +14,7 @@ from jaxreg.arrays import Array
 from jaxreg.exact import wide
 from jaxreg.model.features import Features, Layout, Scaling
 from jaxreg.rows.moments import Guess, Moments, Spec, Sums, conclude
-from jaxreg.rows.packing import is_sparse
+from jaxreg.rows.packing import is_sparse, with_entries
 
 PANEL_ENTRIES = 2**20
 DENSEST = 0.08  # of a column that is quicker to multiply as a sparse one
@@ -76,7 +76,7 @@ def _groups(X: Any, live: Index, weight: np.ndarray) -> list[Group]:
     if not is_sparse(X):
         return [(slice(start, start + width), False) for start in range(0, X.shape[1], width)]
     # A column that is mostly gaps has a small mean, and so loses nothing by not being centred.
-    stored = type(X)((np.ones(X.nnz, weight.dtype), X.indices, X.indptr), X.shape)
+    stored = with_entries(X, np.ones(X.nnz, weight.dtype))
     covered = weight @ (stored if isinstance(live, slice) else stored[live])
     is_full = (np.diff(X.indptr) > DENSEST * X.shape[0]) | (covered > 0.5)
     full = np.flatnonzero(is_full)

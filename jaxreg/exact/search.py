@@ -10,7 +10,7 @@ from jaxreg import loop
 from jaxreg.arrays import Array, epsilon, namespace
 from jaxreg.exact import separation
 from jaxreg.model.losses import SQUARED_ERROR
-from jaxreg.model.status import Status
+from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.objective import Objective
 
@@ -53,6 +53,12 @@ def improves(old: Array, new: Array, slopes: Array, size: Array) -> Array:
     unresolved = (abs(rise) <= 16 * eps * abs(new)) & jnp.isfinite(rise)
     short = (size < eps**0.2) & jnp.isfinite(rise)
     return (rise < 0) | ((short | unresolved) & (slopes <= 0))
+
+
+def unless_running(status: Array) -> Array:
+    """The status of a search that has used up its steps."""
+    xp = namespace(status)
+    return xp.where(status == RUNNING, xp.full_like(status, Status.NOT_CONVERGED), status)
 
 
 def check_separation(

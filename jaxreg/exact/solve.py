@@ -8,13 +8,14 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import Array, namespace, tracing
-from jaxreg.exact import dual, frames, iterative, least_squares, quick, separation
+from jaxreg.exact import dual, frames, iterative, least_squares, newton, quick, separation
 from jaxreg.exact.frames import Frame
 from jaxreg.exact.solution import Solution
 from jaxreg.model.features import Features
 from jaxreg.model.losses import SQUARED_ERROR
 from jaxreg.model.status import Status
 from jaxreg.rows.fold import Chunked, Rows
+from jaxreg.rows.host import HostRows
 from jaxreg.rows.moments import Moments, Products, Spec, measure
 from jaxreg.rows.penalty import Penalty
 
@@ -25,6 +26,7 @@ MOST_FOR_LASSO_GRAM = 1024
 FEWEST_FOR_WIDE = 48
 FEWEST_FOR_NARROW = 192
 MOST_WIDE_ENTRIES = 2**28
+FEWEST_STEPS = 25  # in which L-BFGS may converge
 
 
 class Start(NamedTuple):
@@ -90,7 +92,7 @@ def _solve_in_order(
     for first, frame, narrow in _first_passes(rows, spec, penalty, moments):
         if solution := _solve_from(first, rows, spec, penalty, start, narrow, frame):
             return solution
-    raise AssertionError("only a narrow Gram matrix can prove too coarse")
+    raise AssertionError("the last way to solve never gives up")
 
 
 def _first_passes(
@@ -99,11 +101,28 @@ def _first_passes(
     """Moments to solve from, the cheapest first; with their frame, and whether they are narrow."""
     wanted = products(rows, spec, penalty)
     if known is None and wanted == "full":
+        if (patience := _patience(rows, spec, penalty)) >= FEWEST_STEPS:
+            yield measure(rows, spec, "none"), Frame(patience=patience), False
         if piloted := frames.from_pilot(rows, spec, penalty):
             yield *piloted, False
         if _may_narrow(rows, spec):
             yield measure(rows, spec, "narrow"), Frame(), True
     yield known or measure(rows, spec, wanted), Frame(), False
+
+
+def _patience(rows: Rows, spec: Spec, penalty: Penalty) -> int:
+    """How many steps of L-BFGS per alpha cost as much as to form and factor the Gram matrix.
+
+    Columns that are little correlated need fewer, and at worst the attempt doubles the time.
+    """
+    if not isinstance(rows, HostRows) or spec.loss.margin is None or spec.has_l1:
+        return 0
+    if not penalty.alpha.all() or spec.coupled_parameters <= newton.ALWAYS_SUITS:
+        return 0
+    terms, entries = spec.layout.terms, len(rows) * spec.layout.terms
+    entries = 5 * rows.matrix.X.nnz if rows.matrix else entries
+    steps = (entries**2 / len(rows) / 40 + terms**3 / 8) / (entries + 10**6)
+    return int(steps / (1 + spec.outputs / 6) / len(penalty.alpha))
 
 
 def _may_narrow(rows: Rows, spec: Spec) -> bool:
@@ -123,7 +142,7 @@ def _solve_from(
     narrow: bool,
     frame: Frame | None,
 ) -> Solution | None:
-    """None if the Gram matrix was `narrow`, and that proved too coarse."""
+    """None if a `narrow` Gram matrix proved too coarse, or the frame's patience ran out."""
     xp = namespace(moments.weight, penalty.alpha)
     allowed = (
         xp.isfinite(penalty.alpha) & (penalty.alpha >= 0) & (abs(penalty.l1_ratio - 0.5) <= 0.5)
@@ -147,7 +166,7 @@ def _solve_from(
             frame = frames.for_tall(rows, moments, spec, penalty, narrow)
         theta = start and start.features.convert(start.theta, moments.features)
         solution = frame and iterative.solve(rows, moments, spec, penalty, theta, frame)
-    if solution is None:
+    if solution is None or (frame and frame.patience and solution.status.any()):
         return None
     finite = xp.isfinite(solution.theta).all(axis=(1, 2))
     status = xp.where(

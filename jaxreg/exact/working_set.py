@@ -13,7 +13,7 @@ from jaxreg.exact import lasso, newton
 from jaxreg.exact.search import Outcome, Problem
 from jaxreg.model.status import RUNNING, Status
 from jaxreg.rows.fold import Rows
-from jaxreg.rows.objective import Derivatives, first_derivatives
+from jaxreg.rows.objective import Derivatives, total_derivatives
 
 MOST_ROUNDS = 300
 MOST_PARAMETERS = 2048
@@ -34,7 +34,7 @@ def minimize(rows: Rows, problem: Problem, start: Array) -> Outcome:
         few, terms = _narrow(problem, state.theta, state.found, size=_size(state.theta))
         outcome, _ = newton.minimize(rows, few, newton.Start(state.theta[terms]))
         theta = _widen(few.objective.fixed, terms, outcome.theta)
-        found = first_derivatives(rows, problem.objective, theta)
+        found = total_derivatives(rows, problem.objective, theta)
         done = (outcome.status != Status.OK) | _is_optimal(problem, theta, found, terms)
         going = xp.where(state.count < MOST_ROUNDS, RUNNING, Status.NOT_CONVERGED)
         return State(
@@ -42,7 +42,7 @@ def minimize(rows: Rows, problem: Problem, start: Array) -> Outcome:
         )
 
     first = State(
-        start, first_derivatives(rows, problem.objective, start), np.int32(0), np.int32(RUNNING)
+        start, total_derivatives(rows, problem.objective, start), np.int32(0), np.int32(RUNNING)
     )
     last = loop.repeat(step, first, lambda state: state.status == RUNNING)
     return Outcome(last.theta, last.status, xp.zeros_like(last.theta))

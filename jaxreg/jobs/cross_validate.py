@@ -10,8 +10,8 @@ from jaxtyping import ArrayLike
 
 from jaxreg.arrays import Array, dot, tracing
 from jaxreg.exact import alphas as derived
+from jaxreg.exact import dual, leave_one_out, solve
 from jaxreg.exact import folds as on_folds
-from jaxreg.exact import leave_one_out, solve
 from jaxreg.exact.folds import Measured
 from jaxreg.exact.solution import Solution
 from jaxreg.inputs import arguments, door, survey
@@ -233,6 +233,9 @@ def _leave_one_out(rows: Chunked, moments: Moments, spec: Spec, penalty: Penalty
             f'folds="loo" on {moments.rows:,} rows and {len(penalty.alpha)} alphas is above the '
             f"limit of {fit.MOST_PATH_ENTRIES * 2:,} fold losses; use folds=5 or fewer alphas"
         )
+    if moments.gram is None and (square := dual.as_square(rows, spec)):
+        rows, spec = square
+        moments = measure(rows, spec)
     smoother = leave_one_out.smoother(rows, moments, spec, penalty)
     table = rows.map(leave_one_out.losses, smoother)
     weight, losses = table[:, 0], table[:, 1:]

@@ -84,8 +84,9 @@ class HostRows(Chunked):
         weight = self.piece.weight
         return np.ones(len(self)) if weight is None else np.asarray(weight, np.float64)[:, 0]
 
-    def with_columns(self, X: np.ndarray) -> "HostRows":
-        """The same targets and weights, with this in place of X."""
+    def with_columns(self, X: np.ndarray | None = None) -> "HostRows":
+        """The same targets and weights, with this or nothing in place of X."""
+        X = np.empty((len(self), 0)) if X is None else X
         form = self.form._replace(terms=X.shape[1], sparse=False, is_matrix=False)
         return HostRows(Piece(X, self.piece.y, self.piece.weight), form, self.workers)
 

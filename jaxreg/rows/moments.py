@@ -18,6 +18,7 @@ from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import Dense, Gram, design, terms
 from jaxreg.rows.fold import Rows
 from jaxreg.rows.host import HostRows
+from jaxreg.rows.matrix import Matrix
 
 Products: TypeAlias = Literal["none", "narrow", "full"]  # whether to form ZᵀZ, and in which dtype
 
@@ -85,11 +86,8 @@ class Moments(NamedTuple):
 def measure(rows: Rows, spec: Spec, products: Products = "full") -> Moments:
     """One pass over the rows, and one more to standardise before a polynomial expansion."""
     guess = make_guess(rows, spec)
-    if products == "none" and isinstance(rows, HostRows) and rows.matrix is not None:
-        no_terms = guess._replace(features=Features.identity(Layout(0), rows.dtype))
-        targets = rows.with_columns(np.empty((len(rows), 0)))
-        total = targets.sum(sums, no_terms, loss=spec.loss, products=products)
-        total = total._replace(powers=rows.matrix.powers(guess.features.outer))
+    if isinstance(rows, HostRows) and rows.matrix is not None:
+        total = _sums_of_matrix(rows, rows.matrix, guess, spec.loss, products)
     else:
         total = rows.sum(sums, guess, loss=spec.loss, products=products)
     return conclude(total, guess, spec, products)
@@ -140,6 +138,20 @@ def sums(block: Block, guess: Guess, *, loss: Loss, products: Products) -> Sums:
         target_powers=tuple(target_powers),
         gram=None if products == "none" else Z.gram(weight, y, narrow=products == "narrow"),
     )
+
+
+def _sums_of_matrix(
+    rows: HostRows, matrix: Matrix, guess: Guess, loss: Loss, products: Products
+) -> Sums:
+    targets, scaling = rows.with_columns(), guess.features.outer
+    no_terms = guess._replace(features=Features.identity(Layout(0), rows.dtype))
+    total = targets.sum(sums, no_terms, loss=loss, products="none")
+    total = total._replace(powers=matrix.powers(scaling))
+    if products == "none":
+        return total
+    y = guess.target(targets.as_block().y) * matrix.weight[:, None]
+    parts = matrix.gram(scaling, matrix.weight), matrix.transposed_times(scaling, y)
+    return total._replace(gram=Gram([np.hstack(parts)]))
 
 
 def conclude(total: Sums, guess: Guess, spec: Spec, products: Products = "full") -> Moments:

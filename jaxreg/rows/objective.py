@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.arrays import Array, column_sums, dot, epsilon
 from jaxreg.model.features import Features
@@ -72,22 +73,31 @@ def derivatives(
     )
 
 
-def first_derivatives(rows: Rows, objective: Objective, theta: Array) -> Derivatives:
-    """The sum of `derivatives`, for an objective with no basis and all its terms."""
-    if not isinstance(rows, HostRows) or rows.matrix is None:
-        return rows.sum(derivatives, objective, theta)
-    scaling = objective.features.outer
-    by_row = rows.with_columns(rows.matrix.times(scaling, theta)).map(_at_outputs, objective)
-    gradient = rows.matrix.transposed_times(scaling, by_row[:, 2:])
-    return Derivatives(by_row[:, 0].sum(), gradient, by_row[:, 1].sum(), None)
+def total_derivatives(
+    rows: Rows, objective: Objective, theta: Array, hessian: Products = "none"
+) -> Derivatives:
+    """`derivatives`, summed over the rows."""
+    (_, k), terms = theta.shape, objective.terms
+    is_plain = objective.basis is None and objective.blur is None and (k == 1 or hessian == "none")
+    if not (is_plain and isinstance(rows, HostRows) and (matrix := rows.matrix)):
+        return rows.sum(derivatives, objective, theta, hessian=hessian)
+    scaling, chosen = objective.features.outer, slice(None)
+    if terms is not None:
+        chosen, few, theta = np.append(terms, -1), theta, np.array(objective.fixed)
+        theta[chosen] += few
+    by_row = rows.with_columns(matrix.times(scaling, theta)).map(_at_outputs, objective)
+    gradient = matrix.transposed_times(scaling, by_row[:, 2 : 2 + k])[chosen]
+    gram = None if hessian == "none" else Gram([matrix.gram(scaling, by_row[:, -1], terms)])
+    return Derivatives(by_row[:, 0].sum(), gradient, by_row[:, 1].sum(), gram)
 
 
 def _at_outputs(block: Block, objective: Objective) -> Array:
-    """Each row's share of the loss, of its squared slope and of its slopes. X is the outputs."""
+    """Each row's share of the loss, its squared slope, its slopes and its bend. X is the output."""
     loss, y = objective.loss, objective.targets(block)
     output = jnp.where(block.live[:, None], block.X, 0)
     slope = loss.slope(output, y)
     parts = [loss.per_row(output, y), (slope**2).sum(axis=1), slope]
+    parts += [loss.bend(output, y)] if output.shape[1] == 1 else []
     return block.weigh(jnp.column_stack(parts)) / objective.weight
 
 

@@ -56,6 +56,11 @@ def is_nearly_dense(X: Any) -> bool:
     return is_sparse(X) and X.shape[0] * X.shape[1] <= 25 * X.nnz + 2**16
 
 
+def with_entries(X: Any, entries: np.ndarray) -> Any:
+    """A CSR or CSC matrix with these in the places that X stores."""
+    return type(X)((entries, X.indices, X.indptr), X.shape)
+
+
 def less_base(X: Any, live: np.ndarray) -> tuple[Any, np.ndarray]:
     """A CSR matrix less its first live row, in the columns with no gaps; and what was taken.
 
@@ -66,7 +71,7 @@ def less_base(X: Any, live: np.ndarray) -> tuple[Any, np.ndarray]:
         counts = np.bincount(X.indices if live.all() else X[live].indices, minlength=len(base))
         base = np.where(counts == live.sum(), X[[np.argmax(live)]].toarray()[0], base)
         base[~np.isfinite(base)] = 0
-    return type(X)((X.data - base[X.indices], X.indices, X.indptr), X.shape), base
+    return with_entries(X, X.data - base[X.indices]), base
 
 
 def shareable(X: Any) -> Any:

@@ -95,6 +95,17 @@ def test_softmax_probe(dtype, error):
     close(model.intercept.sum(), 0, atol=1e-9)
 
 
+@pytest.mark.parametrize("spread", [1, 1e-3])
+def test_many_columns_whether_or_not_they_are_correlated(spread):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 900)) * np.geomspace(1, spread, 900)
+    X = X @ np.linalg.qr(rng.normal(size=(900, 900)))[0]
+    y, alpha = X[:, 0] / X[:, 0].std() + rng.logistic(size=1000) > 0, spread
+    model, Z = jaxreg.fit(X, y, loss="log_loss", alpha=alpha), standardised(X)
+    residual = expit(jaxreg.predict(model, X, raw=True)) - y
+    close(Z.T @ residual / 1000 + alpha * model.coef * X.std(axis=0), 0, atol=1e-9)
+
+
 def test_many_parameters_under_jit():
     X, y = problem("softmax", m=1500, n=400, units=False)
     model = jax.jit(lambda X: jaxreg.fit(X, y, loss="softmax", alpha=0.1))(X)

@@ -33,6 +33,8 @@ def either_route(request, monkeypatch):
         ((900, 100, 0.03), {"alpha": 0.01}),
         ((900, 40, 0.3), {"alpha": 0.01, "l1_ratio": 1}),
         ((40, 200, 0.1), {"alpha": 0.1}),
+        ((900, 600, 0.02), {"alpha": 0.1, "l1_ratio": 0.5}),
+        ((4000, 30, 0.03), {}),
     ],
 )
 def test_equals_dense(loss, shape, options):
