@@ -15,7 +15,6 @@ import jaxreg
 
 # Nearly all the time of the tests is compiling, which these flags cut to a third.
 QUICK = "--xla_backend_optimization_level=0 --xla_gpu_autotune_level=0"
-QUICK += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", QUICK)
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU
 matplotlib.use("Agg")

@@ -7,25 +7,20 @@ their small results come back as NumPy arrays, so the arithmetic between steps c
 import functools
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
-Tree: TypeAlias = Any  # a pytree of them
+type Array = Any  # a NumPy array, a JAX array or a tracer
+type Tree = Any  # a pytree of them
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
 with jax.core.eval_context():  # pyright: ignore[reportAttributeAccessIssue]
     _OUTSIDE = get_opaque_trace_state()
 
-BEFORE_JAX_0_11 = jax.__version_info__ < (0, 11)
-# On a CPU, JAX 0.10's earlier code generator takes half the time, and its code is nearly as fast.
-_QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if BEFORE_JAX_0_11 else {}
 _LAUNCHED_ON_CPU = jax.make_user_context(False)
 
 
@@ -62,8 +57,8 @@ def namespace(*values: Array) -> Any:
     return np
 
 
-def compiled(function: Callable[P, T], *, thorough: bool = False, **options: Any) -> Callable[P, T]:
-    """`jax.jit`, with NumPy results outside a transformation. `thorough` compiles more slowly."""
+def compiled[**P, T](function: Callable[P, T], **options: Any) -> Callable[P, T]:
+    """`jax.jit`, with NumPy results outside a transformation."""
 
     @functools.wraps(function)
     def launch(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -71,7 +66,7 @@ def compiled(function: Callable[P, T], *, thorough: bool = False, **options: Any
             return function(*args, **kwargs)
 
     inner = jax.jit(function, **options)
-    outermost = jax.jit(launch, compiler_options={} if thorough else _QUICK_TO_COMPILE, **options)
+    outermost = jax.jit(launch, **options)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -95,7 +90,7 @@ def dot(a: Array, b: Array) -> Array:
     """`a @ b` without the reduced precision that accelerators use by default."""
     if namespace(a, b) is np:
         return a @ b
-    # A CPU has only full precision, but asking for it turns off JAX 0.12's best kernels there.
+    # A CPU has only full precision, but asking for it turns off XLA's best kernels there.
     return jnp.matmul(a, b, precision=None if launched_on_cpu() else "highest")
 
 
@@ -114,16 +109,16 @@ def epsilon(array: Array) -> float:
     return float(np.finfo(array.dtype).eps)
 
 
-def select(condition: Array, chosen: T, otherwise: T) -> T:
+def select[T](condition: Array, chosen: T, otherwise: T) -> T:
     """`where` over whole pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
-def stack(trees: list[T]) -> T:
+def stack[T](trees: list[T]) -> T:
     """Equal pytrees as one, with a new leading axis."""
     return jax.tree.map(lambda *leaves: namespace(*leaves).stack(leaves), *trees)
 
 
-def pick(tree: T, index: Any) -> T:
+def pick[T](tree: T, index: Any) -> T:
     """Index the leading axis of every leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)

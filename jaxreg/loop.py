@@ -5,30 +5,15 @@ Python loops can read streams, show progress, stop on Ctrl-C, and compile no bra
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxreg.arrays import (
-    BEFORE_JAX_0_11,
-    Array,
-    Tree,
-    launched_on_cpu,
-    pick,
-    platform,
-    select,
-    stack,
-    tracing,
-)
-
-State = TypeVar("State")
-Result = TypeVar("Result")
+from jaxreg.arrays import Array, Tree, pick, platform, select, stack, tracing
 
 
-def repeat(
+def repeat[State](
     step: Callable[[State], State], state: State, running: Callable[[State], Array]
 ) -> State:
     """Apply `step` while `running`."""
@@ -39,34 +24,16 @@ def repeat(
     return state
 
 
-def as_one_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
-    """For a traced loop of tiny steps in plain arithmetic.
-
-    On a CPU, JAX 0.10 would dispatch each operation of each step, at several times the cost.
-    A kernel cannot hold a matrix product, which a user's `vmap` would make of these steps.
-    """
-    if not (BEFORE_JAX_0_11 and launched_on_cpu()):
-        return function
-
-    def body(*args: Tree) -> Result:
-        with set_xla_metadata(xla_cpu_small_call="false", inlineable="true"):  # the calls within
-            return function(*args)
-
-    def call(*args: Tree) -> Result:
-        with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-            return jax.jit(body)(*args)
-
-    return call
-
-
-def branch(needed: Array, step: Callable[[State], State], state: State) -> State:
+def branch[State](needed: Array, step: Callable[[State], State], state: State) -> State:
     """Apply `step` if `needed`. Under `vmap` it runs only when some lane needs it."""
     if tracing():
         return lax.cond(any_lane(needed), lambda: select(needed, step(state), state), lambda: state)
     return step(state) if needed else state
 
 
-def scan(step: Callable[[State, Tree], tuple[State, Result]], state: State, items: Tree) -> Result:
+def scan[State, Result](
+    step: Callable[[State, Tree], tuple[State, Result]], state: State, items: Tree
+) -> Result:
     """Carry `state` along the leading axis of `items`, and stack the results."""
     count = len(jax.tree.leaves(items)[0])
     if tracing() and count > 1:
@@ -78,12 +45,12 @@ def scan(step: Callable[[State, Tree], tuple[State, Result]], state: State, item
     return stack(results)
 
 
-def each(function: Callable[[Tree], Result], items: Tree) -> Result:
+def each[Result](function: Callable[[Tree], Result], items: Tree) -> Result:
     """Apply `function` along the leading axis of `items`, one at a time."""
     return scan(lambda _, item: (None, function(item)), None, items)
 
 
-def in_slices(function: Callable[..., Result], most: int) -> Callable[..., Result]:
+def in_slices[Result](function: Callable[..., Result], most: int) -> Callable[..., Result]:
     """`function`, which under `vmap` on a CPU takes at most `most` lanes at a time."""
     if platform() != "cpu":
         return function
@@ -92,7 +59,7 @@ def in_slices(function: Callable[..., Result], most: int) -> Callable[..., Resul
     return call
 
 
-def over_slices(
+def over_slices[Result](
     function: Callable[..., Result], most: int, size: int, batched: list[Tree], *args: Tree
 ) -> tuple[Result, Tree]:
     """The rule for `custom_vmap`. The last slice reaches back, so that all have one size."""

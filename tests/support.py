@@ -5,10 +5,10 @@ import functools
 import re
 from collections import Counter
 
-import glum
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 import statsmodels.api as sm
 from sklearn import linear_model
 
@@ -59,7 +59,7 @@ def reference_output(loss, X, y, alpha=0.0, l1_ratio=0.0, weight=None, standardi
         glm = sm.GLM(y, sm.add_constant(Z), sm.families.Poisson(), var_weights=weight)
         return np.c_[np.ones(len(at)), at] @ glm.fit(tol=1e-14).params
     if loss == "poisson" and l1_ratio:
-        peer = glum.GeneralizedLinearRegressor(
+        peer = pytest.importorskip("glum").GeneralizedLinearRegressor(
             family="poisson", alpha=alpha, l1_ratio=l1_ratio, gradient_tol=1e-11
         )
     elif loss == "poisson":

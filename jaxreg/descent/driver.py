@@ -5,7 +5,7 @@ progress bar moves and Ctrl-C is heard.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -28,7 +28,6 @@ from jaxreg.rows.workers import THREADS, Workers
 WORK_PER_CALL = 2**28  # multiplications: about a tenth of a second
 PARAMETERS_PER_PIECE = 2**12  # lanes that run together should fit in the nearest cache
 ENTRIES_PER_LOG = 2**15
-MANY_ROWS = 2**14  # past this, steps a fifth faster are worth a slower compilation
 
 
 class State(NamedTuple):
@@ -86,7 +85,7 @@ def run(
     stride = _steps_per_call(data[0], task, size)
     # Rows that are read from Python keep the loop in Python too.
     resident = not any(isinstance(rows, Chunked | Buffered) for rows in data)
-    call = _compiled_advance(thorough=bool(task.count > MANY_ROWS)) if resident else advance
+    call = _compiled_advance if resident else advance
     slots = int(np.clip(ENTRIES_PER_LOG // size, 1, 256)) if resident else 1
 
     states, logs = [_init(task, piece, theta) for piece in pieces], [[] for _ in pieces]
@@ -156,9 +155,7 @@ def advance(
     return loop.repeat(one_round, (state, Entry.blank(state.walker.theta, slots), 0), running)
 
 
-@functools.cache
-def _compiled_advance(thorough: bool) -> Callable[..., tuple[State, Entry, Array]]:
-    return compiled(advance, thorough=thorough, static_argnames="slots")
+_compiled_advance = compiled(advance, static_argnames="slots")
 
 
 @compiled

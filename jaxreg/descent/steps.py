@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 
 from jaxreg import loop
@@ -14,13 +13,12 @@ from jaxreg.arrays import Array, Tree, compiled, tracing
 from jaxreg.descent import sampling, update
 from jaxreg.descent.task import Lanes, Task, Walker, training_loss
 from jaxreg.model.losses import CUSTOM
-from jaxreg.rows.chunk import Block, Chunk
+from jaxreg.rows.chunk import Block
 from jaxreg.rows.design import Design, design
 from jaxreg.rows.spread import Resident, Spread
 
 SLAB_ROWS = 1024
 SLAB_ENTRIES = 2**15
-TINY_ENTRIES = 4096  # XLA hands a larger sum to a library, which one kernel cannot call
 
 
 class Slab(NamedTuple):
@@ -104,25 +102,10 @@ def on_batches(
             return jax.vmap(lane)(carry, lanes.alpha, _at(rates, index))
 
         taken = jnp.minimum(jnp.minimum(per_epoch - done, last - step), batches)
-
-        def all_of_them(carry: Tree) -> Tree:
-            return lax.fori_loop(0, taken, one, carry)
-
-        tiny = _is_tiny(rows, task, walker)
-        return step + taken, (loop.as_one_kernel(all_of_them) if tiny else all_of_them)(carry)
+        return step + taken, lax.fori_loop(0, taken, one, carry)
 
     _, (theta, opt_state) = loop.repeat(slab, (first, walker[:2]), lambda state: state[0] < last)
     return walker._replace(theta=theta, opt_state=opt_state)
-
-
-def _is_tiny(rows: Resident, task: Task, walker: Walker) -> bool:
-    """Whether a step is a few products of vectors, with nothing in it that a user wrote."""
-    lanes, terms, outputs = walker.theta.shape
-    if lanes * terms * (task.batch_size or 0) >= TINY_ENTRIES:
-        return False
-    plain = task.optimizer is optax.sgd and task.objective.loss.name != CUSTOM
-    local = isinstance(rows, Chunk) and not rows.is_sparse
-    return plain and local and outputs == 1 and 1 in (lanes, task.batch_size)
 
 
 def _slab(task: Task, block: Block) -> Slab:

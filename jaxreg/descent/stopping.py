@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     theta: Array
 
     @classmethod
-    def blank(cls, theta: Array, slots: int) -> "Entry":
+    def blank(cls, theta: Array, slots: int) -> Entry:
         """Room for `slots` evaluations of lanes like these."""
         xp, shape = namespace(theta), (slots, len(theta))
         gap = xp.full(shape, np.nan, theta.dtype)

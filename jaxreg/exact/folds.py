@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from jaxreg.rows.chunk import merge
 from jaxreg.rows.fold import Chunked
 from jaxreg.rows.moments import Guess, Moments, Spec, Sums
 from jaxreg.rows.penalty import Penalty
-
-T = TypeVar("T")
 
 MOST_SHARED_ENTRIES = 2**26  # of all the folds' Gram matrices
 MANY_ENTRIES = 2**20
@@ -62,7 +60,7 @@ def measure_parts(rows: Chunked, parts: Sequence[np.ndarray], spec: Spec) -> Mea
     sums = _sum_each(rows, parts, [guess] * len(parts), spec)
     before = [*itertools.accumulate(sums, merge)]
     after = [*itertools.accumulate(reversed(sums), merge)][::-1]
-    others = [after[1], *map(merge, before, after[2:]), before[-2]]
+    others = [after[1], *map(merge, before[:-2], after[2:], strict=True), before[-2]]
     whole, *each = (first_pass.conclude(total, guess, spec) for total in [after[0], *others])
     return Measured(whole, each, (guess, sums))
 
@@ -113,7 +111,7 @@ def together(
         for i, total, guess in zip(off_centre, again, guesses, strict=True):
             moments[i] = first_pass.conclude(total, guess, spec)
 
-    def on_each(function: Callable[[Moments], T]) -> list[T]:
+    def on_each[T](function: Callable[[Moments], T]) -> list[T]:
         tasks = (functools.partial(function, fold) for fold in moments)
         return [*rows.workers.run(tasks, parallel=16 < spec.layout.terms < 1024)]
 

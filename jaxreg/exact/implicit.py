@@ -138,13 +138,7 @@ def _motion(
         level = smooth * u.mean(axis=1, keepdims=True) * spec.loss.has_idle_level
         return inward(hessian_times(outward(u))) + curvature * (level + 4 * epsilon(u) * u)
 
-    def conjugate_gradients(system: Callable[[Array], Array], right: Array) -> Array:
-        return cg(system, right, tol=16 * epsilon(theta), maxiter=MOST_STEPS)[0]
-
-    # On JAX 0.10, `cg` cannot be transposed in a derivative rule unless it is wrapped like this.
-    motion = -outward(
-        jax.lax.custom_linear_solve(system, inward(push), conjugate_gradients, symmetric=True)
-    )
+    motion = -outward(cg(system, inward(push), tol=16 * epsilon(theta), maxiter=MOST_STEPS)[0])
 
     # A constant column feels only the ridge, and only if that is on raw coefficients.
     strength = penalty.alpha * (1 - penalty.l1_ratio)

@@ -120,6 +120,7 @@ def pilot(rows: Rows, problem: Problem, start: Start, may_narrow: bool) -> Start
     outcome, near = minimize(few, rough, start, may_narrow, 12)
     if outcome.status != Status.OK:
         return start
+    assert near.hessian is not None
     diagonal = np.diagonal(near.hessian)
     missed = np.maximum(diagonal.mean() / 4 - diagonal, 0)
     return Start(outcome.theta, near.hessian + np.diag(missed))

@@ -6,7 +6,7 @@ half the steps that XLA takes, and a sparse panel stays sparse.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from jaxreg.rows.packing import is_sparse, with_entries
 PANEL_ENTRIES = 2**20
 DENSEST = 0.08  # of a column that is quicker to multiply as a sparse one
 
-Index: TypeAlias = np.ndarray | slice
-Group: TypeAlias = tuple[Index, bool]  # a panel's columns, and whether it stays sparse
+type Index = np.ndarray | slice
+type Group = tuple[Index, bool]  # a panel's columns, and whether it stays sparse
 
 
 class Panels(NamedTuple):

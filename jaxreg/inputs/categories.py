@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -27,7 +27,7 @@ class Seen(NamedTuple):
     first: str  # the row where it first occurs
 
 
-Tally: TypeAlias = dict[Any, Seen]
+type Tally = dict[Any, Seen]
 
 
 def tally(column: Column, live: np.ndarray | None, where: str) -> Tally:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,8 +24,6 @@ from jaxreg.rows.shards import ShardRows, Shards
 from jaxreg.rows.stream import StreamRows
 from jaxreg.rows.views import Densified
 from jaxreg.rows.workers import Workers
-
-T = TypeVar("T")
 
 
 class Call:
@@ -89,7 +87,7 @@ class Call:
             )
         return self._load(parse(X, None, None, keep_on_device=not self.traced), None, schema, True)
 
-    def deliver(self, tree: T) -> T:
+    def deliver[T](self, tree: T) -> T:
         """NumPy results for a host call; else JAX arrays, on the devices of X."""
         if self.traced:
             return tree

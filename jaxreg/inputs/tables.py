@@ -134,7 +134,7 @@ class Frame:
             )
         return self.columns[str(name)]
 
-    def without(self, argument: Any, name: str) -> tuple["Frame", Any]:
+    def without(self, argument: Any, name: str) -> tuple[Frame, Any]:
         """If the argument names columns, take them out of the table and return them for it."""
         if isinstance(argument, tuple) and str(argument) in self.columns:  # of a MultiIndex
             argument = str(argument)
@@ -206,7 +206,7 @@ def check_indexes(X: Any, **others: Any) -> None:
 def is_plain_number(value: Any) -> bool:
     try:
         return bool(np.isfinite(float(value)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

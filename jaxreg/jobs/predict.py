@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -23,7 +23,7 @@ from jaxreg.rows.host import HostRows
 from jaxreg.rows.mesh import transformed
 from jaxreg.rows.shards import ShardRows
 
-Kind: TypeAlias = Literal["raw", "mean", "probabilities", "class"]
+type Kind = Literal["raw", "mean", "probabilities", "class"]
 
 FEW_ENTRIES = 2**16  # NumPy is done with these before a compiled call would start
 

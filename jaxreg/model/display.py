@@ -37,7 +37,7 @@ class Tabular:
         rows = table.cells()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
             for row in rows
         ]
         return "\n".join([table.title, *(line.rstrip() for line in lines)])

@@ -79,14 +79,14 @@ class Features:
         inner, outer = (s and Scaling(-abs(s.shift), s.scale) for s in (self.inner, self.outer))
         return replace(self, inner=inner, outer=outer)
 
-    def recentre(self, theta: Array, to: "Features") -> Array:
+    def recentre(self, theta: Array, to: Features) -> Array:
         """`convert`, for features that differ only in their outer shift."""
         moved = _weigh((to.outer.shift - self.outer.shift) / self.outer.scale, theta[..., :-1, :])
         return namespace(theta, moved).concatenate(
             [theta[..., :-1, :], theta[..., -1:, :] + moved], axis=-2
         )
 
-    def convert(self, theta: Array, to: "Features | None" = None) -> Array:
+    def convert(self, theta: Array, to: Features | None = None) -> Array:
         """The parameters that give the same outputs on the features `to`, or on raw ones."""
         to = to or Features.identity(self.layout, theta.dtype)
         xp = namespace(theta, *jax.tree.leaves((self, to)))

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,8 @@ import numpy as np
 
 from jaxreg.arrays import Array, namespace
 
-RowFunction: TypeAlias = Callable[[Array, Array], Array]
-LossLike: TypeAlias = str | RowFunction
+type RowFunction = Callable[[Array, Array], Array]
+type LossLike = str | RowFunction
 
 
 def _identity(value: Array) -> Array:

@@ -54,7 +54,7 @@ class Block(NamedTuple):
     value: Array
     base: Array  # added to each sparse column in every row
 
-    def all_live(self) -> "Block":
+    def all_live(self) -> Block:
         """For results by row, which rows of weight 0 get too."""
         return self._replace(live=jnp.ones_like(self.live))
 
@@ -94,13 +94,13 @@ class Chunk:
     def is_sparse(self) -> bool:
         return self.piece.index is not None
 
-    def only(self, rows: np.ndarray) -> "Chunk":
+    def only(self, rows: np.ndarray) -> Chunk:
         """These rows, left where they are."""
         order = np.zeros(self.capacity, np.int32)
         order[: len(rows)] = rows if self.order is None else self.order[rows]
         return replace(self, order=order, used=len(rows))
 
-    def as_one_block(self) -> "Chunk":
+    def as_one_block(self) -> Chunk:
         return replace(self, block_rows=self.capacity)
 
     def sum(self, statistic: Callable[..., Tree], *args: Tree, **options: Any) -> Tree:

@@ -6,7 +6,7 @@ Solvers use it through a few products, so sparse columns need never be written o
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,15 +60,15 @@ class Dense:
         product = dot(_transposed(values) if values.shape[1] > 1 else values.T, self.columns).T
         return jnp.concatenate([product, values.sum(axis=0)[None]]) if self.has_ones else product
 
-    def chosen(self, terms: Array) -> "Dense":
+    def chosen(self, terms: Array) -> Dense:
         """Only these columns, and the ones."""
         return Dense(self.columns[:, terms])
 
-    def masked(self, free: Array) -> "Dense":
+    def masked(self, free: Array) -> Dense:
         """With 0 in each column where `free` is 0."""
         return Dense(self.matrix() * free, has_ones=False)
 
-    def rows(self, cut: Callable[[Array], Array]) -> "Dense":
+    def rows(self, cut: Callable[[Array], Array]) -> Dense:
         return replace(self, columns=cut(self.columns))
 
     def squared_norms(self) -> Array:
@@ -132,14 +132,14 @@ class Sparse(NamedTuple):
             columns = jnp.where(terms < split, self.dense.columns[:, terms], columns)
         return Dense(jnp.where(self.live[:, None], columns, 0))
 
-    def masked(self, free: Array) -> "Sparse":
+    def masked(self, free: Array) -> Sparse:
         split = self.dense.columns.shape[1]
         scale = jnp.where(free[split:-1] > 0, self.scale, jnp.inf)
         return self._replace(
             dense=Dense(self.dense.columns * free[:split]), scale=scale, ones=free[-1]
         )
 
-    def rows(self, cut: Callable[[Array], Array]) -> "Sparse":
+    def rows(self, cut: Callable[[Array], Array]) -> Sparse:
         index, value, live = map(cut, (self.index, self.value, self.live))
         return self._replace(dense=self.dense.rows(cut), index=index, value=value, live=live)
 
@@ -187,7 +187,7 @@ class Sparse(NamedTuple):
         return total.at[self.index].add(values, mode="drop")
 
 
-Design: TypeAlias = Dense | Sparse
+type Design = Dense | Sparse
 
 
 def design(block: Block, features: Features, basis: Array | None = None) -> Design:

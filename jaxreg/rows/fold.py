@@ -6,7 +6,7 @@ of the `Chunked` sources, which feed chunks of a fixed shape to a compiled call.
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -94,7 +94,7 @@ class Chunked:
             parts[which].append(part[:count])
         return [np.concatenate(part) for part in parts]
 
-    def subset(self, rows: np.ndarray) -> "Chunked":
+    def subset(self, rows: np.ndarray) -> Chunked:
         """These rows, given as sorted numbers, for many passes."""
         return Subset(self, rows)
 
@@ -158,7 +158,7 @@ class Subset(Chunked):
                 yield Span(done, done := done + part.count, lambda part=part: part)
 
 
-Rows: TypeAlias = Chunk | Chunked
+type Rows = Chunk | Chunked
 
 
 def local_count(rows: Rows) -> int:

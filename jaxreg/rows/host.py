@@ -84,7 +84,7 @@ class HostRows(Chunked):
         weight = self.piece.weight
         return np.ones(len(self)) if weight is None else np.asarray(weight, np.float64)[:, 0]
 
-    def with_columns(self, X: np.ndarray | None = None) -> "HostRows":
+    def with_columns(self, X: np.ndarray | None = None) -> HostRows:
         """The same targets and weights, with this or nothing in place of X."""
         X = np.empty((len(self), 0)) if X is None else X
         form = self.form._replace(terms=X.shape[1], sparse=False, is_matrix=False)
@@ -119,7 +119,7 @@ class HostRows(Chunked):
             return super().subset(rows)
         return HostRows(rows_of(self.piece, rows), self.form, self.workers)
 
-    def pilot(self, parameters: int) -> "HostRows | None":
+    def pilot(self, parameters: int) -> HostRows | None:
         """A small share of the rows that is enough for a rough fit, if there is such a share."""
         count = min(max(len(self) // 32, 80 * parameters), len(self) // 6)
         if count >= max(16 * parameters, 500) and count not in self._pilots:

@@ -5,7 +5,7 @@ make them cancel or overflow. Sums about the same guess simply add.
 """
 
 from dataclasses import replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +20,7 @@ from jaxreg.rows.fold import Rows
 from jaxreg.rows.host import HostRows
 from jaxreg.rows.matrix import Matrix
 
-Products: TypeAlias = Literal["none", "narrow", "full"]  # whether to form ZᵀZ, and in which dtype
+type Products = Literal["none", "narrow", "full"]  # whether to form ZᵀZ, and in which dtype
 
 MOST_MEDIANS = 512
 

@@ -3,12 +3,10 @@
 import contextlib
 import pickle
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
-
-T = TypeVar("T")
 
 
 class _Failure(NamedTuple):
@@ -19,7 +17,7 @@ class ElsewhereError(ValueError):
     """Another process could not go on."""
 
 
-def share(value: T) -> list[T]:
+def share[T](value: T) -> list[T]:
     """Every process's value. Raises if one of them failed instead of sharing."""
     values = _exchange(value)
     for process, other in enumerate(values):
@@ -46,7 +44,7 @@ def together() -> Iterator[None]:
     share(None)
 
 
-def _exchange(value: T) -> list[T]:
+def _exchange[T](value: T) -> list[T]:
     from jax.experimental.multihost_utils import process_allgather
 
     message = np.frombuffer(pickle.dumps(value), np.uint8)

@@ -6,7 +6,7 @@ so the compiler keeps the rows where they are and exchanges only the sums.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ class Spread:
         return jax.vmap(own)(self.parts, jnp.cumsum(self.parts.count) - self.parts.count)
 
 
-Resident: TypeAlias = Chunk | Spread
+type Resident = Chunk | Spread
 
 
 def spread(chunks: dict[Any, Chunk], devices: Sequence[Any]) -> Spread:

@@ -98,7 +98,7 @@ def _append(buffer: Piece, used: int, part: Piece, capacity: int, form: Format) 
         return window
 
     dtypes = Piece(form.dtype, form.dtype, form.dtype, np.dtype(np.int32))
-    return Piece(*map(extend, buffer, part, dtypes))
+    return Piece(*map(extend, buffer, part, dtypes, strict=True))
 
 
 def _itself(chunk: Chunk) -> Chunk:

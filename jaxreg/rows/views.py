@@ -17,7 +17,7 @@ class Columns:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Columns":
+    def __getitem__(self, rows: slice | np.ndarray) -> Columns:
         count = len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows)
         return Columns([column[rows] for column in self.columns], count)
 
@@ -35,7 +35,7 @@ class Centred:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Centred":
+    def __getitem__(self, rows: slice | np.ndarray) -> Centred:
         return Centred(self.values[rows], self.origin, self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -51,7 +51,7 @@ class Densified:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Densified":
+    def __getitem__(self, rows: slice | np.ndarray) -> Densified:
         whole = isinstance(rows, slice) and range(len(self))[rows] == range(len(self))
         return self if whole else Densified(self.matrix[rows])
 

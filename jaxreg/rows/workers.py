@@ -6,15 +6,12 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
-T = TypeVar("T")
-
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = min(max(_CORES, 2), 8)
+THREADS = min(max(os.process_cpu_count() or 1, 2), 8)
 QUIET_SECONDS = 1.0
 
 
@@ -63,7 +60,7 @@ class Workers:
         self.passes = 0
         self._pool: ThreadPoolExecutor | None = None
 
-    def run(self, tasks: Iterable[Callable[[], T]], parallel: bool = True) -> Iterator[T]:
+    def run[T](self, tasks: Iterable[Callable[[], T]], parallel: bool = True) -> Iterator[T]:
         """The results in order, so that a sum does not depend on timing. Reads few tasks ahead."""
         if not parallel:
             yield from (task() for task in tasks)
