@@ -1,7 +1,4 @@
 import os
-import random
-import re
-from collections import defaultdict
 from pathlib import Path
 
 import jax
@@ -21,18 +18,6 @@ matplotlib.use("Agg")
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--one-case", action="store_true", help="run one case of each test")
-
-
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--one-case"):
-        cases = defaultdict(list)
-        for item in items:
-            cases[re.split(r"[\[(]", item.nodeid)[0]].append(item)
-        items[:] = [random.Random(test).choice(found) for test, found in cases.items()]
 
 
 @pytest.fixture(scope="session")

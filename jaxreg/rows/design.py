@@ -18,7 +18,7 @@ from jaxreg.model.features import Features, Scaling
 from jaxreg.rows.chunk import Block
 
 FEWEST_SPARSE_COLUMNS = 24  # fewer are quicker to write out
-PANEL = 256
+PANEL = 64  # columns of a strip of the Gram matrix
 
 
 class Gram(NamedTuple):
@@ -57,7 +57,7 @@ class Dense:
 
     def transposed_times(self, values: Array) -> Array:
         """Zᵀ·values"""
-        product = dot(_transposed(values) if values.shape[1] > 1 else values.T, self.columns).T
+        product = dot(values.T, self.columns).T
         return jnp.concatenate([product, values.sum(axis=0)[None]]) if self.has_ones else product
 
     def chosen(self, terms: Array) -> Dense:
@@ -85,12 +85,13 @@ class Dense:
         size = self.columns.shape[1] + self.has_ones
         parts = [self.columns, jnp.ones((len(weight), int(self.has_ones)), dtype)]
         parts += [] if extra is None else [extra]
-        stacked = _transposed(*(part.astype(dtype) for part in parts))
+        # The barrier makes XLA write the block once, and not again for each product.
+        A = lax.optimization_barrier(jnp.concatenate(parts, axis=1, dtype=dtype))
         unit = jnp.maximum(abs(weight).max(), np.finfo(weight.dtype).tiny) if narrow else 1
         weight = (weight / unit).astype(dtype)
         edges = np.linspace(0, size, min(size // PANEL, 7) + 2).astype(int)
         edges = [0, size] if size < PANEL else [*(edges[:-1] // 16 * 16), size]
-        strips = [dot(stacked[i:j] * weight, stacked[i:].T) for i, j in itertools.pairwise(edges)]
+        strips = [dot(A.T[i:j] * weight, A[:, i:]) for i, j in itertools.pairwise(edges)]
         return Gram([strip.astype(self.columns.dtype) * unit for strip in strips])
 
 
@@ -220,14 +221,6 @@ def terms(block: Block, features: Features) -> Array:
     if block.value is not None:
         return features.monomials(sparse + block.base)
     return namespace(sparse).concatenate([features.monomials(block.X), sparse], axis=1)
-
-
-def _transposed(*parts: Array) -> Array:
-    """XLA's CPU product is up to twice as fast when it sums along contiguous memory.
-
-    The barrier keeps the compiler from folding this transpose into the product.
-    """
-    return lax.optimization_barrier(jnp.concatenate([part.T for part in parts]))
 
 
 def _sparse_width(block: Block, features: Features) -> int:

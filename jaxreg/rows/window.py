@@ -64,4 +64,4 @@ class Windows:
         return self._join([column[rows] for column in self.columns])
 
     def _join(self, parts: list[Array]) -> Array:
-        return lax.optimization_barrier(jnp.concatenate([p.T for p in parts], dtype=self.dtype)).T
+        return jnp.concatenate(parts, axis=1, dtype=self.dtype)
