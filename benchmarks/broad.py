@@ -219,34 +219,9 @@ def register(seed, per_job=3):
     """The sizes of each job are spread over its range, one in each part of a logarithmic scale."""
     rng = np.random.default_rng(seed)
     ways = itertools.cycle(rng.permutation(list(WAYS)))
-    case(
-        GROUP,
-        "fit: log_loss, 150 × 4, C order",
-        1,
-        make,
-        fit,
-        "log_loss",
-        150,
-        4,
-        "C order",
-        False,
-        None,
-        seed,
-    )
-    case(
-        GROUP,
-        "fit: squared_error, 150 × 4, C order",
-        1,
-        make,
-        fit,
-        "squared_error",
-        150,
-        4,
-        "C order",
-        False,
-        None,
-        seed,
-    )
+    for loss in LOSSES[:2]:
+        label = f"fit: {loss}, 150 × 4, C order"
+        case(GROUP, label, 1, make, fit, loss, 150, 4, "C order", False, None, seed)
     for (name, contest, losses, entries, columns), part in itertools.product(JOBS, range(per_job)):
         size = 2000 * (entries / 2000) ** ((part + rng.random()) / per_job)
         n = int(4 * (min(columns, (size / 20) ** 0.5) / 4) ** rng.random())
@@ -257,17 +232,5 @@ def register(seed, per_job=3):
         loss, way = rng.choice(losses), next(ways)
         weighted = rng.random() < 0.3 and name not in ("predict", "summary")
         label = f"{name}: {loss}, {m:,} × {n:,}, {way}{', weights' * weighted}"
-        case(
-            GROUP,
-            label,
-            1,
-            make,
-            contest,
-            str(loss),
-            m,
-            n,
-            way,
-            weighted,
-            10 if "targets" in name else None,
-            seed,
-        )
+        k = 10 if "targets" in name else None
+        case(GROUP, label, 1, make, contest, str(loss), m, n, way, weighted, k, seed)

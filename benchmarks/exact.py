@@ -2,6 +2,8 @@
 
 import jax
 import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import jaxreg
@@ -21,6 +23,15 @@ def contest(loss, X, y, alpha):
 
 def one_fit(loss, m, n, mixed=False, alpha=1e-3):
     return contest(loss, *problems.data(loss, m, n, mixed), alpha)
+
+
+def text(loss, m=10_000, n=50_000):
+    """Like word counts: a few columns are common, and rows differ much in length."""
+    rng, frequency = np.random.default_rng(0), 1 / np.arange(1, n + 1)
+    rows = np.repeat(np.arange(m), rng.lognormal(4.5, 0.7, m).astype(int) + 1)
+    words = rng.choice(n, len(rows), p=frequency / frequency.sum())
+    X = TfidfTransformer().fit_transform(sparse.csr_array((np.ones(len(rows)), (rows, words))))
+    return contest(loss, X, problems.targets(loss, X * n**0.5), 1 / m)
 
 
 def probe(classes, m=50_000, n=768, alpha=1e-4):
@@ -58,7 +69,7 @@ def many_fits(loss, count=10_000, m=200, n=5, alpha=0.01, looped=300):
             f"loop of LogisticRegression {solver}": [
                 loop(
                     lambda solver=solver, tol=tol: LogisticRegression(
-                        C=1 / (m * alpha), solver=solver, tol=tol
+                        alpha=m * alpha, solver=solver, tol=tol
                     )
                 )
                 for tol in (1e-4, 1e-5, 1e-6, 1e-7)
@@ -84,17 +95,11 @@ for label, loss, shapes in [
 ]:
     for m, n, target in shapes:
         for mixed in (False, True):
-            case(
-                GROUP,
-                f"{label} {m:,} × {n}{', mixed units' * mixed}",
-                target,
-                one_fit,
-                loss,
-                m,
-                n,
-                mixed,
-            )
+            name = f"{label} {m:,} × {n}{', mixed units' * mixed}"
+            case(GROUP, name, target, one_fit, loss, m, n, mixed)
 case(GROUP, "wide ridge 100 × 50,000", 2, one_fit, "squared_error", 100, 50_000, alpha=1.0)
+for label, loss in [("ridge", "squared_error"), ("logistic", "log_loss")]:
+    case(GROUP, f"{label} on sparse text, 10,000 × 50,000", 1, text, loss)
 for classes in (10, 100):
     case(GROUP, f"softmax probe 50,000 × 768, float32, {classes} classes", 2, probe, classes)
 case(GROUP, "10,000 ridge fits of 200 × 5 under vmap", 30, many_fits, "squared_error")

@@ -90,7 +90,7 @@ def peers(loss, X, y, alpha, l1_ratio=0.0, weight=None, prepare=lambda X: X):
     elif loss == "squared_error":
         found["Ridge"] = functools.partial(fit, linear_model.Ridge(total * alpha / 2))
     else:
-        kind, options = linear_model.LogisticRegression, {"C": 1 / (total * alpha)}
+        kind, options = linear_model.LogisticRegression, {"alpha": total * alpha}
         if loss == "poisson":
             kind, options = linear_model.PoissonRegressor, {"alpha": alpha}
         outputs = len(np.unique(y)) if loss == "softmax" else 1

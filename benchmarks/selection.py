@@ -34,7 +34,7 @@ def contest(loss, X, y, alphas, folds, l1_ratio=0.0, weight=None, prepare=lambda
         peers = {"RidgeCV": fit(RidgeCV(alphas * total / 2), lambda cv: 2 * cv.alpha_ / total)}
     else:
         shared = {
-            "Cs": 1 / (total * alphas[::-1]),
+            "alphas": total * alphas[::-1],
             "cv": folds,
             "scoring": "neg_log_loss",
             "max_iter": 3000,
@@ -43,7 +43,7 @@ def contest(loss, X, y, alphas, folds, l1_ratio=0.0, weight=None, prepare=lambda
             f"LogisticRegressionCV {solver}": [
                 fit(
                     LogisticRegressionCV(solver=solver, tol=tol, **shared),
-                    lambda cv: 1 / (total * np.ravel(cv.C_)[0]),
+                    lambda cv: cv.alpha_ / total,
                 )
                 for tol in TOLERANCES
             ]

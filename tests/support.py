@@ -70,9 +70,13 @@ def reference_output(loss, X, y, alpha=0.0, l1_ratio=0.0, weight=None, standardi
         peer = linear_model.Ridge(total * alpha / 2, solver="svd")
     else:
         solver = "saga" if l1_ratio else "newton-cholesky" if Z.shape[1] < 200 else "newton-cg"
-        C = 1 / (total * alpha) if alpha else np.inf
         peer = linear_model.LogisticRegression(
-            C=C, l1_ratio=l1_ratio, solver=solver, tol=1e-13, max_iter=10**5, random_state=0
+            alpha=total * alpha,
+            l1_ratio=l1_ratio,
+            solver=solver,
+            tol=1e-13,
+            max_iter=10**5,
+            random_state=0,
         )
     peer.fit(Z, y, sample_weight=weight)
     output = at @ peer.coef_.T + peer.intercept_

@@ -20,7 +20,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("loss", ["log_loss", "softmax"])
 def test_classifier_agrees_with_logistic_regression(loss):
     X, y = problem(loss)
-    peer = LogisticRegression(C=1 / (200 * 1e-4), solver="newton-cholesky", tol=1e-12)
+    peer = LogisticRegression(alpha=200 * 1e-4, solver="newton-cholesky", tol=1e-12)
     found, expected = (
         make_pipeline(StandardScaler(), last).fit(X, y) for last in (Classifier(), peer)
     )

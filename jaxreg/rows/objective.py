@@ -83,7 +83,7 @@ def total_derivatives(
         return rows.sum(derivatives, objective, theta, hessian=hessian)
     scaling, chosen = objective.features.outer, slice(None)
     if terms is not None:
-        chosen, few, theta = np.append(terms, -1), theta, np.array(objective.fixed)
+        chosen, few, theta = np.r_[terms, -1], theta, np.array(objective.fixed)
         theta[chosen] += few
     by_row = rows.with_columns(matrix.times(scaling, theta)).map(_at_outputs, objective)
     gradient = matrix.transposed_times(scaling, by_row[:, 2 : 2 + k])[chosen]
