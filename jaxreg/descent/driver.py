@@ -5,6 +5,7 @@ progress bar moves and Ctrl-C is heard.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -63,46 +64,80 @@ class Buffered:
         return walker
 
 
+class Group(NamedTuple):
+    """The lanes of one batch size."""
+
+    task: Task
+    lanes: Lanes
+
+
+class Piece:
+    """Lanes that one compiled call advances together, and how far they have come."""
+
+    def __init__(self, data: tuple[Any, Any], task: Task, lanes: Lanes, theta: Array) -> None:
+        (rows, validation), size = data, len(lanes.alpha) * theta.size
+        if isinstance(rows, Chunked) and task.batch_size:
+            rows = Buffered(rows, task.batch_size)
+        # Rows that are read from Python keep the loop in Python too.
+        step, slots = advance, 1
+        if _is_resident(data):
+            step, slots = _compiled_advance, int(np.clip(ENTRIES_PER_LOG // size, 1, 256))
+        self._advance: Any = functools.partial(step, (rows, validation), task, lanes, slots=slots)
+        self._stride = _steps_per_call(rows, task, size)
+        self.state, self.logs, self.steps = _init(task, lanes, theta), [], int(task.steps)
+
+    def go_on(self) -> None:
+        self.state, log, written = self._advance(self.state, self.state.step + self._stride)
+        self.logs.append(pick(log, slice(written)))
+        if not _running(self.state):
+            self._advance = None  # frees its buffer
+
+
 def run(
     data: tuple[Any, Any],
-    task: Task,
-    lanes: Lanes,
+    groups: list[Group],
     theta: Array,
-    evaluations: int,
     workers: Workers | None,
     devices: list[Any],
-) -> Outcome:
+) -> list[Outcome]:
     """Every lane from `theta`. `data` are the training and the validation rows."""
     if workers is None:
-        state, log, _ = advance(
-            data, task, lanes, _init(task, lanes, theta), task.steps, evaluations
+        ends = (
+            advance(data, task, lanes, _init(task, lanes, theta), task.steps, task.evaluations)
+            for task, lanes in groups
         )
-        return Outcome(state.verdict, log)
+        return [Outcome(state.verdict, log) for state, log, _ in ends]
 
-    pieces, count = _in_pieces(lanes, theta.size, max(len(devices), THREADS)), len(lanes.alpha)
-    copies = [jax.device_put(data, device) for device in devices[: len(pieces)]] or [data]
-    size = len(pieces[0].alpha) * theta.size
-    stride = _steps_per_call(data[0], task, size)
-    # Rows that are read from Python keep the loop in Python too.
-    resident = not any(isinstance(rows, Chunked | Buffered) for rows in data)
-    call = _compiled_advance if resident else advance
-    slots = int(np.clip(ENTRIES_PER_LOG // size, 1, 256)) if resident else 1
+    # Each piece gathers the rows anew, so a group is split only as far as its share of the work.
+    together = _is_resident(data) and not any(isinstance(rows, Spread) for rows in data)
+    work = np.array([1 + 3 / (task.batch_size or np.inf) for task, _ in groups])
+    shares = (together * max(len(devices), THREADS) * work / work.sum()).round().clip(1)
+    places = itertools.cycle(devices if together and devices else [None])
+    copy = functools.cache(lambda device: jax.device_put(data, device) if device else data)
+    pieces = [
+        [Piece(copy(next(places)), task, part, theta) for part in _split(lanes, theta.size, share)]
+        for (task, lanes), share in zip(groups, shares.astype(int).tolist(), strict=True)
+    ]
+    _finish([piece for group in pieces for piece in group], together, workers)
+    return [_outcome(p, len(group.lanes.alpha)) for p, group in zip(pieces, groups, strict=True)]
 
-    states, logs = [_init(task, piece, theta) for piece in pieces], [[] for _ in pieces]
 
-    def go_on(i: int) -> tuple[State, Entry, Array]:
-        limit = states[i].step + stride
-        return call(copies[i % len(copies)], task, pieces[i], states[i], limit, slots)
+def _is_resident(data: tuple[Any, Any]) -> bool:
+    return not any(isinstance(rows, Chunked) for rows in data)
 
-    while active := [i for i, state in enumerate(states) if _running(state)]:
-        calls = (functools.partial(go_on, i) for i in active)
-        results = workers.run(calls, parallel=resident and len(active) > 1)
-        for i, (state, log, written) in zip(active, results, strict=True):
-            states[i] = state
-            logs[i].append(pick(log, slice(written)))
-        workers.progress.show(int(states[active[0]].step), int(task.steps), "steps", "training")
-    verdict = pick(_joined([state.verdict for state in states]), np.s_[:count])
-    return Outcome(verdict, pick(side_by_side([*map(_joined, logs)]), np.s_[:, :count]))
+
+def _finish(pieces: list[Piece], together: bool, workers: Workers) -> None:
+    while active := [piece for piece in pieces if _running(piece.state)]:
+        active = active if together else active[:1]
+        list(workers.run((piece.go_on for piece in active), parallel=len(active) > 1))
+        done, total = np.sum([(piece.state.step, piece.steps) for piece in pieces], axis=0).tolist()
+        workers.progress.show(done, total, "steps", "training")
+
+
+def _outcome(pieces: list[Piece], lanes: int) -> Outcome:
+    verdict = _joined([piece.state.verdict for piece in pieces])
+    history = side_by_side([_joined(piece.logs) for piece in pieces])
+    return Outcome(pick(verdict, np.s_[:lanes]), pick(history, np.s_[:, :lanes]))
 
 
 def _joined(trees: list[Any]) -> Any:
@@ -194,7 +229,7 @@ def _running(state: State) -> Array:
     return loop.any_lane(running) if tracing() else running
 
 
-def _in_pieces(lanes: Lanes, parameters: int, workers: int) -> list[Lanes]:
+def _split(lanes: Lanes, parameters: int, workers: int) -> list[Lanes]:
     """Pieces of one size, so of one program. The last repeats a lane if it must."""
     count = len(lanes.alpha)
     most = max(PARAMETERS_PER_PIECE // parameters, 32) if platform() == "cpu" else 4096

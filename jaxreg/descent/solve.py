@@ -1,5 +1,7 @@
 """From rows and settings to the outcome of every lane."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ from jax.tree_util import Partial
 from jaxreg import loop
 from jaxreg.arrays import Array, namespace, tracing
 from jaxreg.descent import defaults, driver, schedules
-from jaxreg.descent.driver import Buffered, Outcome
+from jaxreg.descent.driver import Group, Outcome
 from jaxreg.descent.task import Lanes, Quadratic, Task
 from jaxreg.model.features import Features, Layout
 from jaxreg.model.losses import POISSON, SQUARED_ERROR
@@ -108,15 +110,21 @@ def solve(
     _check_history(plans, len(numbers.lanes.alpha), theta.size)
     needs_rows = not uses_moments or any(plan.batch_size for plan in plans)
     placed = resident.place((rows if needs_rows else None, validation))
-    outcomes = []
+    groups = []
     for plan in plans:
         lanes = numbers.lanes
         if stiffness is not None and settings.derives_rate:
             rate = stiffness.stable_rate(plan.batch_size, lanes.alpha)
             rate /= defaults.gain(settings.optimizer, stiffness, around)
             lanes = lanes._replace(rate=xp.where(lanes.schedule == DERIVED, rate, lanes.rate))
-        workers = rows.workers if isinstance(rows, Chunked) else None
-        outcomes.append(_run(placed, plan, lanes, theta * free, settings, workers, devices))
+        groups.append(Group(plan, lanes))
+    workers = rows.workers if isinstance(rows, Chunked) else None
+    run = functools.partial(
+        driver.run, placed, theta=theta * free, workers=workers, devices=devices
+    )
+    outcomes = run(groups)
+    if settings.derives_rate and not (spec.loss is SQUARED_ERROR or spec.loss.classifies):
+        outcomes = [*map(functools.partial(_retried, run), groups, outcomes, strict=True)]
     verdict = jax.tree.map(lambda *parts: xp.concatenate(parts), *(o.verdict for o in outcomes))
     return Result(
         features, Outcome(verdict, driver.side_by_side([o.history for o in outcomes])), valid
@@ -198,12 +206,8 @@ def _plan(
     )
 
 
-def _evaluations(task: Task) -> int:
-    return 1 - (-task.steps // task.eval_every)
-
-
 def _check_history(plans: list[Task], lanes: int, parameters: int) -> None:
-    evaluations, lanes = max(map(_evaluations, plans)), lanes * len(plans)
+    evaluations, lanes = max(plan.evaluations for plan in plans), lanes * len(plans)
     if evaluations * lanes * (parameters + 4) > MOST_HISTORY:
         raise ValueError(
             f"a history of {evaluations:,} evaluations of {parameters:,} parameters in {lanes:,} "
@@ -212,35 +216,17 @@ def _check_history(plans: list[Task], lanes: int, parameters: int) -> None:
         )
 
 
-def _run(
-    data: tuple[Any, Any],
-    task: Task,
-    lanes: Lanes,
-    theta: Array,
-    settings: Settings,
-    workers: Any,
-    devices: Any,
-) -> Outcome:
+def _retried(run: Callable[[list[Group]], list[Outcome]], group: Group, first: Outcome) -> Outcome:
     """A derived rate is sure to be stable only for a bounded curvature; else it may be lowered."""
-    xp, loss = namespace(lanes.rate, theta), task.objective.loss
-
-    def attempt(rate: Array) -> Outcome:
-        rows = data[0]
-        if isinstance(rows, Chunked) and task.batch_size:
-            rows = Buffered(rows, task.batch_size)
-        at_rate, slots = lanes._replace(rate=rate), _evaluations(task)
-        return driver.run((rows, data[1]), task, at_rate, theta, slots, workers, devices)
+    (task, lanes), xp = group, namespace(first.verdict.status)
 
     def too_fast(outcome: Outcome) -> Array:
         return (outcome.verdict.status == Status.DIVERGED) & (lanes.schedule == DERIVED)
 
     def retry(state: tuple[Outcome, Array, Array]) -> tuple[Outcome, Array, Array]:
         rate = xp.where(too_fast(state[0]), state[1] / 8, state[1])
-        return attempt(rate), rate, state[2] + 1
+        return run([Group(task, lanes._replace(rate=rate))])[0], rate, state[2] + 1
 
-    first = attempt(lanes.rate)
-    if not settings.derives_rate or loss is SQUARED_ERROR or loss.classifies:
-        return first
     return loop.repeat(
         retry, (first, lanes.rate, 0), lambda s: too_fast(s[0]).any() & (s[2] < RETRIES)
     )[0]

@@ -69,6 +69,10 @@ class Task:
     sampling: str = static()
     optimizer: Callable[[Array], Any] = static()
 
+    @property
+    def evaluations(self) -> int:
+        return 1 - (-self.steps // self.eval_every)
+
     def rates(self, lanes: Lanes, steps: Array) -> Array:
         """`(steps, lanes)`"""
         table = jnp.stack([jax.vmap(schedule)(steps) for schedule in self.schedules], axis=1)

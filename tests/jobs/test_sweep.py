@@ -61,6 +61,18 @@ def test_a_large_grid_runs_in_pieces():
         )
 
 
+def test_lanes_on_a_memory_map_that_is_read_in_buffers(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxreg.rows.resident.MOST_MAPPED_ENTRIES", 0)
+    monkeypatch.setattr("jaxreg.rows.resident.BUFFER_ENTRIES", 2**10)
+    X, y = problem(m=600)
+    np.save(tmp_path / "X.npy", X)
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    grid = jaxreg.sweep(X, y, batch_size=[8, 20], learning_rate=[0.01, 0.05], epochs=3)
+    for found, size, rate, _ in zip(grid.runs, *grid.settings.values(), strict=True):
+        run = jaxreg.train(X, y, batch_size=size, learning_rate=rate, epochs=3)
+        close(found.model.coef, run.model.coef)
+
+
 def test_under_jit(x64):
     X, y = problem()
 
